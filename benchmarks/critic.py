@@ -16,16 +16,16 @@ from typing import NamedTuple
 from turnout.config.document import Document
 from turnout.config.load import Config, assemble
 from turnout.config.settings import Settings
-from turnout.control import fold
-from turnout.critic_runs import Verdict
-from turnout.events import Outcome, Usage
+from turnout.domain.events import Outcome, Usage
+from turnout.domain.facts import Ask, Caller
 from turnout.learning.graded import Grade, GradedRow, read_rows
 from turnout.pipeline.partition import Effect
-from turnout.routing.request import Ask, Caller
-from turnout_cli.replay_loop import Loop
-from turnout_cli.replay_run import Score, Served, score
+from turnout.state.control import fold
+from turnout.state.critic_runs import Verdict
 from turnout_critic.review import review
 from turnout_critic.schedule import record_of
+from turnout_lab.replay.loop import Loop
+from turnout_lab.replay.run import Score, Served, score
 
 RUNS = 3
 """The critic runs after each quarter of the traffic, and the last quarter is what is measured."""
@@ -60,12 +60,12 @@ class CriticLoop(Loop):
         self._outcomes: dict[str, Outcome] = {}
 
     def criticise(self) -> Verdict:
-        control = self.follower.control
+        control = self.shared.control
         earlier = control.critic.verdict if control.critic else None
         verdict = review(
-            self._outcomes.values(), self.follower.learned, earlier, self.router.config, self.now_ms
+            self._outcomes.values(), self.shared.learned, earlier, self.router.config, self.now_ms
         )
-        self.follower.control = fold(control, record_of("done", self.now_ms, verdict))
+        self.shared.control = fold(control, record_of("done", self.now_ms, verdict))
         return verdict
 
     def _follow(self, effects: list[Effect]) -> None:

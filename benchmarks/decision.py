@@ -14,10 +14,10 @@ from turnout.config.document import Document
 from turnout.config.load import Config, assemble
 from turnout.config.semantics import HASHED_NGRAMS
 from turnout.config.settings import Settings
-from turnout.events import Usage
+from turnout.domain.events import Usage
+from turnout.domain.facts import Ask, Caller
 from turnout.routing.decision import Decision
-from turnout.routing.request import Ask, Caller
-from turnout_cli.replay_loop import Loop
+from turnout_lab.replay.loop import Loop
 
 MODELS, INTENTS, DECISIONS = 10, 20, 1500
 _WORDS = (

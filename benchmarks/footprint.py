@@ -22,7 +22,7 @@ from aiohttp import web
 from scripts.kafka_broker import Broker, free_port
 from tests.support.gateway import as_process, eventually
 from tests.support.kafka import deployment
-from turnout.follower import Follower
+from turnout.state.shared import SharedState
 from turnout_streams.kafka.cluster import Cluster, Shard
 from turnout_streams.kafka.tail import Tail
 from turnout_streams.kafka.tasks import first_to_end
@@ -101,7 +101,7 @@ async def session_record_us(cluster: Cluster) -> float:
     end = (await cluster.end_offsets([shard]))[shard]
     stays = [record async for records in cluster.read(shard, 0, end) for record in records]
     await cluster.write(Message(*shard, stay.key, stay.value) for stay in islice(cycle(stays), 50_000))
-    tail, start_sec = Tail(Follower(), ["sessions"]), time.process_time()
+    tail, start_sec = Tail(SharedState(), ["sessions"]), time.process_time()
     await first_to_end(tail.follow(cluster), tail.caught_up.wait())
     return 1e6 * (time.process_time() - start_sec) / tail.records_read
 

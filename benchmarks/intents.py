@@ -17,11 +17,11 @@ from pathlib import Path
 from typing import Any
 
 from turnout.config.semantics import HASHED_NGRAMS, SemanticSettings
-from turnout.routing.request import Ask
+from turnout.domain.facts import Ask
 from turnout.semantics.encoder import Encoded, Encoder
 from turnout.semantics.intents import HARD, SIMPLE_QA
 from turnout.semantics.own_intents import OwnIntents
-from turnout.semantics.reader import Reader, fitted
+from turnout.semantics.reader import Reader, trained
 from turnout.semantics.reading import Reading
 from turnout.semantics.text import excerpt
 
@@ -67,7 +67,7 @@ def load(folder: Path) -> list[Row]:
 
 def few_shot(settings: SemanticSettings, rows: list[Row], draws: int) -> str:
     """Each draw takes its examples at random, and is tested on all the other rows."""
-    plain, tasks, _ = fitted(settings)
+    plain, tasks, _ = trained(settings)
     encoder = Remembering(plain)
     texts = [excerpt(row["text"]) for row in rows]
     task = functools.cache(lambda text: tasks.task(text, encoder.encode(text), len(text)))
@@ -142,7 +142,7 @@ def main() -> None:
     for encoder in options.encoder or (HASHED_NGRAMS, "Xenova/all-MiniLM-L6-v2"):
         settings = SemanticSettings(encoder=encoder)
         start = time.process_time()
-        fitted(settings)
+        trained(settings)
         print(f"{encoder}: fitted in {time.process_time() - start:.2f} s of CPU")
         print("  CPU for an uncached prompt:", reading_cost(settings, exams["mmlu_pro"]))
         print("  intent_mtbench_vicuna:", built_in(settings, load(options.data / "intent_mtbench_vicuna")))

@@ -17,13 +17,13 @@ from typing import NamedTuple
 from turnout.config.document import Document
 from turnout.config.load import Config, assemble
 from turnout.config.settings import Settings
+from turnout.domain.facts import Ask
 from turnout.learning.graded import GradedRow, read_rows
-from turnout.learning.groups import band_of
-from turnout.routing.request import Ask
+from turnout.policy.groups import band_of
 from turnout.semantics.reader import Reader
 from turnout.semantics.reading import Reading
-from turnout_cli.replay_loop import KEYRING
-from turnout_cli.replay_run import Score, Served, play, score
+from turnout_lab.replay.loop import KEYRING
+from turnout_lab.replay.run import Score, Served, play, score
 
 FEEDBACK_RATE = 0.2
 BASELINES = {

@@ -21,8 +21,8 @@ from benchmarks.world import (
     copiers,
     raters,
 )
-from turnout.learning.snapshot import Interval
-from turnout.routing.request import Caller
+from turnout.domain.facts import Caller
+from turnout.policy.snapshot import Interval
 
 
 def table_of(models: tuple[str, ...], *rows: tuple[float, ...]) -> Qualities:

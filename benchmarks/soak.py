@@ -24,10 +24,10 @@ from scripts.kafka_broker import Broker, free_port
 from tests.support.gateway import as_process, eventually
 from tests.support.kafka import deployment
 from tests.support.provider import Provider
-from turnout.accounting.rows import Spend, grouped
 from turnout.config.load import load_config
-from turnout.pipeline.tally import rows, summed
-from turnout_cli.wiring import current_state
+from turnout.domain.account_rows import Spend, grouped
+from turnout.domain.tally import rows, summed
+from turnout_streams.transports import current_state
 
 OUTAGE_SEC, CALM_SEC, CATCH_UP_SEC = 8, 5, 240
 MOST_GROWTH = 1.1
@@ -111,8 +111,8 @@ class Site:
     def books(self) -> tuple[dict[str, int], int]:
         """Each key's spend in billionths of a dollar, and how many traces are rated."""
         self.restart_ended_worker()
-        follower = current_state(load_config(self.gateway.config_path, {}))
-        accounts = summed(follower.day(day).accounts for day in follower.days())
+        shared = current_state(load_config(self.gateway.config_path, {}))
+        accounts = summed(shared.day(day).accounts for day in shared.days())
         spend = grouped(accounts, Spend, lambda key_name, _: key_name)
         rated = sum(values[0] for labels, values in rows(accounts, "join") if labels == ["rated"])
         return {key_name: row.cost_nano for key_name, row in spend.items()}, rated

@@ -25,12 +25,13 @@ import psutil
 from msgspec.structs import replace
 
 from turnout.config.load import load_config
-from turnout.events import HOUR_MS, Attempt, ResponseEvent, Usage
-from turnout.follower import Follower
-from turnout.identity import NO_SESSION, NONCE_BYTES, Keyring
-from turnout.pipeline.publisher import LEDGER_DAYS
-from turnout.routing.request import Ask, Caller
+from turnout.domain.events import Attempt, ResponseEvent, Usage
+from turnout.domain.facts import Ask, Caller
+from turnout.domain.ids import NO_SESSION, NONCE_BYTES, Keyring
+from turnout.domain.times import HOUR_MS
+from turnout.policy.records import LEDGER_DAYS
 from turnout.routing.router import Router
+from turnout.state.shared import SharedState
 from turnout_streams.kafka.cluster import connect
 from turnout_streams.kafka.offline import read_state, with_cluster
 from turnout_streams.kafka.provision import provision
@@ -59,7 +60,7 @@ class Traffic:
 
     def __init__(self, config):
         self._rng, self._partitions = random.Random(0), config.settings.kafka.partitions
-        router = Router(config, KEYRING, Follower())
+        router = Router(config, KEYRING, SharedState())
         asks = [Ask(user_turns=(f"Question {n} " * (1 + n % 30),), input_tokens=20 + n) for n in range(300)]
         self._decisions = [
             router.decide(ask, Caller(intent=f"intent-{n % 12}"), 0, self._rng.randbytes(NONCE_BYTES)).event
@@ -198,7 +199,7 @@ async def measure_gateway_start(config):
     transport, began = KafkaTransport(config, KEYRING), time.process_time()
     await transport.start()
     spent_sec, size_mib = time.process_time() - began, sum(len(message.value) for message in messages) / 2**20
-    assert len(transport.follower.days()) > LEDGER_DAYS
+    assert len(transport.shared.days()) > LEDGER_DAYS
     await transport.stop()
     print(f"a new gateway reads {size_mib:.0f} MiB of policy in {spent_sec:.1f} CPU-seconds")
 

@@ -7,15 +7,14 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from turnout.accounting.cost import cost_usd
 from turnout.config.document import Document
 from turnout.config.load import Config, assemble
 from turnout.config.settings import Settings
-from turnout.events import Kind, Usage
-from turnout.learning.snapshot import Snapshot
-from turnout.routing.request import Ask, Caller
+from turnout.domain.events import Kind, Usage
+from turnout.domain.facts import Ask, Caller
+from turnout.policy.snapshot import Snapshot
 from turnout.semantics.reading import Reading
-from turnout_cli.replay_loop import Loop
+from turnout_lab.replay.loop import Loop
 
 BASELINE = "large"
 PRICES = {"large": 0.01, "medium": 0.002, "small": 0.0003, "new": 0.0004}
@@ -105,7 +104,7 @@ class World:
 
     @property
     def snapshot(self) -> Snapshot:
-        return self.loop.follower.snapshot
+        return self.loop.shared.snapshot
 
     def change(self, qualities: Qualities) -> None:
         """Turnout is told of models that come or go, and never of their quality."""
@@ -141,7 +140,7 @@ class World:
             for name in (request.model, BASELINE)
         )
         stretch.spent_usd += loop.answer(request, usage)
-        stretch.baseline_usd += cost_usd(loop.router.config.models[BASELINE], baseline_usage)
+        stretch.baseline_usd += loop.router.config.models[BASELINE].prices.cost_usd(baseline_usage)
         stretch.quality += self.qualities[intent][request.model]
         stretch.baseline_quality += self.qualities[intent][BASELINE]
         return request.id, request.model

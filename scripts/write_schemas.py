@@ -6,8 +6,8 @@ from pathlib import Path
 
 import msgspec
 
-from turnout.events import Gap, Outcome, RequestEvent, ResponseEvent
-from turnout.feedback_schema import SCHEMA_DIALECT, feedback_schema
+from turnout.domain.events import Gap, Outcome, RequestEvent, ResponseEvent
+from turnout.feedback.schema import SCHEMA_DIALECT, feedback_schema
 from turnout_streams.kafka.intake import DeadLetter
 
 FOLDER = Path(__file__).parents[1] / "schemas"

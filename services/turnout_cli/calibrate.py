@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from turnout.errors import TurnoutError
+from turnout.domain.errors import TurnoutError
 from turnout_cli.options import DEFAULT_CONFIG, AsJson, ConfigFile
 
 if TYPE_CHECKING:
     from turnout.config.catalog import Model
     from turnout.config.load import Config
     from turnout.learning.graded import GradedRow
-    from turnout_cli.calibration.asking import Asker
-    from turnout_cli.calibration.plan import Pairing
-    from turnout_cli.calibration.summary import Summary
+    from turnout_lab.calibration.asking import Asker
+    from turnout_lab.calibration.plan import Pairing
+    from turnout_lab.calibration.summary import Summary
 
 LEEWAY_USD = 5
 """With no `--max-cost`, a run may spend twice its quote and this much more."""
@@ -47,14 +47,14 @@ def calibrate(
     as_json: AsJson = False,
 ) -> None:
     """Ask every model your prompts and grade the answers. Run it again to resume."""
-    from turnout.accounting.page import plain_text
     from turnout.config.load import load_config, require_callable
-    from turnout_cli.calibration.asking import Asker
-    from turnout_cli.calibration.journal import journal_for
-    from turnout_cli.calibration.plan import Plan
-    from turnout_cli.calibration.prompts import read_cases, sampled
-    from turnout_cli.calibration.summary import Quote, Summary, model_results, quote_page, summary_page
-    from turnout_cli.report import show
+    from turnout.reports.page import plain_text
+    from turnout_cli.output import show
+    from turnout_lab.calibration.asking import Asker
+    from turnout_lab.calibration.journal import journal_for
+    from turnout_lab.calibration.plan import Plan
+    from turnout_lab.calibration.prompts import read_cases, sampled
+    from turnout_lab.calibration.summary import Quote, Summary, model_results, quote_page, summary_page
 
     config = load_config(config_file, os.environ)
     require_callable(config, os.environ)
@@ -92,7 +92,7 @@ def calibrate(
 
 
 def _judge(config: "Config", given: str | None) -> "Model":
-    from turnout.config.section import likely_mend
+    from turnout.domain.names import likely_mend
 
     name = given or config.settings.shadow_mode.judge_model or config.baseline
     if name not in config.models:

@@ -10,7 +10,7 @@ import typer
 
 from turnout.config.catalog import FEATURES, Model
 from turnout.config.load import Config, load_config, require_callable
-from turnout.errors import TurnoutError
+from turnout.domain.errors import TurnoutError
 from turnout_cli.options import DEFAULT_CONFIG, AsJson, ConfigFile
 
 if TYPE_CHECKING:
@@ -25,11 +25,11 @@ def check(
     ] = False,
 ) -> None:
     """Validate the config, and say what would keep traffic on the baseline."""
-    from turnout.semantics.reader import fitted
+    from turnout.semantics.reader import trained
 
     config = load_config(config_file, os.environ)
     require_callable(config, os.environ)
-    fitted(config.settings.semantics)
+    trained(config.settings.semantics)
     notes = list(baseline_causes(config))
     if not as_json:
         typer.echo(f"{config_file} is valid. Models: {len(config.catalog)}. Rules: {len(config.rules)}.")

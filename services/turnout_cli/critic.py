@@ -11,23 +11,23 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from turnout.errors import TurnoutError
+from turnout.domain.errors import TurnoutError
 from turnout_cli.options import DEFAULT_CONFIG, AsJson, ConfigFile
 
 if TYPE_CHECKING:
-    from turnout.accounting.page import Block
     from turnout.config.load import Config
     from turnout.config.settings import Settings
-    from turnout.control import Control
-    from turnout.critic_runs import CriticRun, Verdict
-    from turnout.events import Outcome
+    from turnout.domain.events import Outcome
+    from turnout.reports.page import Block
+    from turnout.state.control import Control
+    from turnout.state.critic_runs import CriticRun, Verdict
 
 
 def critic(config_file: ConfigFile = DEFAULT_CONFIG, as_json: AsJson = False) -> None:
     """Train the critic once. What it finds takes effect only if it beats the bandit on later traffic."""
     from turnout.config.load import load_config
-    from turnout.critic_runs import NO_TORCH, critic_status
-    from turnout_cli.report import show
+    from turnout.state.critic_runs import NO_TORCH, critic_status
+    from turnout_cli.output import show
     from turnout_critic.schedule import has_torch
 
     settings = load_config(config_file, os.environ).settings
@@ -58,19 +58,19 @@ async def critic_schedule(config: Callable[[], "Config"], control: Callable[[], 
 
 
 def _run(config_file: Path) -> "CriticRun":
-    from turnout_cli.report import state_in_force
+    from turnout_cli.stored import state_in_force
     from turnout_critic.review import review
     from turnout_critic.schedule import now_ms, record_of
 
-    config, follower = state_in_force(config_file)
+    config, shared = state_in_force(config_file)
     settings, started_ms = config.settings, now_ms()
-    earlier = follower.control.critic.verdict if follower.control.critic else None
+    earlier = shared.control.critic.verdict if shared.control.critic else None
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         _store(settings, record_of("running", started_ms, earlier))
         verdict = review(
             _outcomes(settings),
-            follower.learned,
+            shared.learned,
             earlier,
             config,
             started_ms,
@@ -128,7 +128,7 @@ def _store(settings: "Settings", run: "CriticRun") -> None:
 
 
 def _page(verdict: "Verdict") -> Iterator["Block"]:
-    from turnout.accounting.page import Bullets
+    from turnout.reports.page import Bullets
 
     opening = {"adopted": "Adopted", "rejected": "Not adopted", "too_few_ratings": "Not trained"}
     yield f"{opening[verdict.result]}: {verdict.note}."

@@ -10,7 +10,7 @@ from typing import Annotated
 import msgspec
 import typer
 
-from turnout.events import HOUR_MS
+from turnout.domain.times import HOUR_MS
 from turnout_cli.options import DEFAULT_CONFIG, AsJson, ConfigFile
 
 
@@ -25,9 +25,10 @@ def dead_letters(
     as_json: AsJson = False,
 ) -> None:
     """List the records that the workers rejected, with their reasons, or send them again."""
-    from turnout_cli.wiring import keyring_for, load_kafka_config
+    from turnout_cli.stored import load_kafka_config
     from turnout_streams.kafka import dead_letters as kafka
     from turnout_streams.kafka.offline import with_cluster
+    from turnout_streams.transports import keyring_for
 
     config = load_kafka_config(config_file)
     since_ms = 0 if hours is None else time.time() * 1000 - hours * HOUR_MS

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from turnout.errors import TurnoutError
+from turnout.domain.errors import TurnoutError
 
 
 def init(

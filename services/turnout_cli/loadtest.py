@@ -10,7 +10,8 @@ import typer
 
 from turnout_cli.main import run
 from turnout_cli.options import DEFAULT_CONFIG, AsJson
-from turnout_cli.report import show, state_in_force
+from turnout_cli.output import show
+from turnout_cli.stored import state_in_force
 
 if TYPE_CHECKING:
     from turnout.config.load import Config
@@ -33,10 +34,10 @@ def loadtest(
     as_json: AsJson = False,
 ) -> None:
     """Forecast a scenario's cost and the concurrency that each model needs. It calls no provider."""
-    from turnout.accounting.load_forecast import forecast_page, load_forecast
     from turnout.config.document import Document
     from turnout.config.scenario import Scenario, read_duration_sec, read_scenario
-    from turnout.follower import Follower
+    from turnout.reports.load_forecast import forecast_page, load_forecast
+    from turnout.state.shared import SharedState
 
     plan, duration_sec = read_scenario(scenario), read_duration_sec(duration)
     if rate is not None:
@@ -44,10 +45,10 @@ def loadtest(
             Scenario
         )
     has_config = config_file is not None or DEFAULT_CONFIG.exists()
-    config, follower = (
-        state_in_force(config_file or DEFAULT_CONFIG) if has_config else (_sample(), Follower())
+    config, shared = (
+        state_in_force(config_file or DEFAULT_CONFIG) if has_config else (_sample(), SharedState())
     )
-    forecast = load_forecast(plan, duration_sec, config, follower, int(time.time() * 1000))
+    forecast = load_forecast(plan, duration_sec, config, shared, int(time.time() * 1000))
     if not has_config:
         forecast.assumptions.insert(
             0, "There is no config, so the sample models of `turnout init` are assumed."

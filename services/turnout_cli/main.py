@@ -5,12 +5,12 @@ from importlib import import_module
 
 import typer
 
-from turnout.errors import TurnoutError
+from turnout.domain.errors import TurnoutError
 
 COMMANDS = {
     "init": "turnout_cli.init",
     "check": "turnout_cli.check",
-    "demo": "turnout_cli.demo.command",
+    "demo": "turnout_cli.demo",
     "calibrate": "turnout_cli.calibrate",
     "warm-start": "turnout_cli.warm_start",
     "critic": "turnout_cli.critic",

@@ -17,7 +17,7 @@ def rebuild(
     as_json: AsJson = False,
 ) -> None:
     """Throw the stopped workers' state away, so that they make it again from the retained Kafka topics."""
-    from turnout_cli.wiring import load_kafka_config
+    from turnout_cli.stored import load_kafka_config
     from turnout_streams.kafka import rebuild as kafka
     from turnout_streams.kafka.offline import with_cluster
 

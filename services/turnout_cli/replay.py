@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from turnout.errors import TurnoutError
+from turnout.domain.errors import TurnoutError
 from turnout_cli.options import AsJson
-from turnout_cli.report import show
+from turnout_cli.output import show
 
 if TYPE_CHECKING:
-    from turnout.accounting.page import Block
     from turnout.config.load import Config
     from turnout.learning.graded import GradedRow
-    from turnout_cli.replay_run import Result
+    from turnout.reports.page import Block
+    from turnout_lab.replay.run import Result
 
 
 def replay(
@@ -53,7 +53,7 @@ def replay(
     as_json: AsJson = False,
 ) -> None:
     """Run recorded outcomes through the real policy and pipeline on a simulated clock."""
-    from turnout_cli.replay_run import play
+    from turnout_lab.replay.run import play
 
     if not 0 <= feedback_rate <= 1:
         raise TurnoutError("--feedback-rate should be a share from 0 to 1, such as 0.2")
@@ -61,7 +61,7 @@ def replay(
         raise TurnoutError("--quality-floor should be a share above 0 and at most 1, such as 0.95")
     _check_outputs([decisions, plot], [data, warm_start, models_file, config_file])
     if plot:
-        from turnout_cli import replay_plot
+        from turnout_lab.replay import plot as replay_plot
 
         replay_plot.format_of(plot)
     config = _config(models_file, config_file, baseline, quality_floor)
@@ -106,9 +106,9 @@ def _config(
 ) -> "Config":
     from turnout.config.document import Document
     from turnout.config.load import assemble
-    from turnout.config.section import likely_mend
     from turnout.config.settings import Settings
-    from turnout_cli.replay_loop import with_settings
+    from turnout.domain.names import likely_mend
+    from turnout_lab.replay.loop import with_settings
 
     if models_file is None and config_file is None:
         raise TurnoutError(
@@ -134,7 +134,7 @@ def _config(
 
 def _rows(path: Path, config: "Config", *, complete: bool) -> list["GradedRow"]:
     """With `complete`, every model must be graded somewhere and the baseline everywhere."""
-    from turnout.config.section import likely_mend
+    from turnout.domain.names import likely_mend
     from turnout.learning.graded import read_rows
 
     rows = read_rows(path, [config.baseline] if complete else [])
@@ -154,7 +154,7 @@ def _rows(path: Path, config: "Config", *, complete: bool) -> list["GradedRow"]:
 
 
 def _page(result: "Result") -> Iterator["Block"]:
-    from turnout.accounting.page import Table, counted, percent
+    from turnout.reports.page import Table, counted, percent
 
     yield (
         f"Replayed {counted(result.requests, 'request')} against always using {result.baseline}, "

@@ -1,21 +1,18 @@
 """`turnout report`."""
 
-import os
-from collections.abc import Iterable
 from datetime import UTC, date, datetime
 from enum import StrEnum
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from turnout.errors import TurnoutError
+from turnout.domain.errors import TurnoutError
 from turnout_cli.options import DEFAULT_CONFIG, AsJson, ConfigFile
+from turnout_cli.output import show
+from turnout_cli.stored import state_in_force
 
 if TYPE_CHECKING:
-    from turnout.accounting.page import Block
-    from turnout.config.load import Config
-    from turnout.follower import Follower
+    pass
 
 
 class Kind(StrEnum):
@@ -44,9 +41,9 @@ def report(
     ] = False,
 ) -> None:
     """Show where the money went. It needs no running gateway."""
-    from turnout.accounting import cost_report, ledger, routing_report, shadow_report
-    from turnout.accounting.daily_file import save_daily_report
-    from turnout.accounting.period import Period, chosen_days
+    from turnout.reports import cost_report, ledger, routing_report, shadow_report
+    from turnout.reports.daily_file import save_daily_report
+    from turnout.reports.period import Period, chosen_days
 
     if as_json + as_markdown + as_csv > 1:
         raise TurnoutError("give only one of --json, --markdown and --csv")
@@ -54,56 +51,31 @@ def report(
         raise TurnoutError("only the ledger has a CSV form; use --json or --markdown")
     if save and (kind is not Kind.cost or any((start, end, as_json))):
         raise TurnoutError("--save goes with the cost report, and with no --from, --to or --json")
-    config, follower = state_in_force(config_file)
+    config, shared = state_in_force(config_file)
     today = datetime.now(UTC).date()
     if save:
-        written = [f"Wrote {path}" for path in save_daily_report(follower, config, today)]
+        written = [f"Wrote {path}" for path in save_daily_report(shared, config, today)]
         typer.echo(
             "\n".join(written) or "No request was recorded yesterday or today, so nothing was written."
         )
         return
-    first, last = chosen_days(follower, _date(start), _date(end) or today, all_kept=kind is Kind.ledger)
-    evidence = follower.learned.estimates
+    first, last = chosen_days(shared, _date(start), _date(end) or today, all_kept=kind is Kind.ledger)
+    evidence = shared.learned.estimates
     if kind is Kind.ledger:
-        book = ledger.ledger(follower, config, first, last)
+        book = ledger.ledger(shared, config, first, last)
         if as_csv:
             typer.echo(ledger.ledger_csv(book), nl=False)
         else:
             show(book, ledger.ledger_page(book), as_json, as_markdown)
     elif kind is Kind.cost:
-        costs = cost_report.cost_report(Period.of(follower, first, last), config, evidence)
+        costs = cost_report.cost_report(Period.of(shared, first, last), config, evidence)
         show(costs, cost_report.cost_page(costs), as_json, as_markdown)
     elif kind is Kind.shadow:
-        trials = shadow_report.shadow_report(Period.of(follower, first, last), config)
+        trials = shadow_report.shadow_report(Period.of(shared, first, last), config)
         show(trials, shadow_report.shadow_page(trials), as_json, as_markdown)
     else:
-        routes = routing_report.routing_report(Period.of(follower, first, last), config, evidence)
+        routes = routing_report.routing_report(Period.of(shared, first, last), config, evidence)
         show(routes, routing_report.routing_page(routes), as_json, as_markdown)
-
-
-def state_in_force(config_file: Path) -> tuple["Config", "Follower"]:
-    """The config and the state that a gateway would have, if it were started now."""
-    from turnout.config.load import load_config
-    from turnout.config.reload import LiveConfig
-    from turnout_cli.wiring import current_state
-
-    live = LiveConfig(load_config(config_file, os.environ), os.environ)
-    follower = current_state(live.config)
-    live.follow(follower.control)
-    if live.problem:
-        typer.echo(f"Warning: {live.problem}", err=True)
-    return live.config, follower
-
-
-def show(result: object, page: Iterable["Block"], as_json: bool, as_markdown: bool = False) -> None:
-    import msgspec
-
-    from turnout.accounting.page import markdown, plain_text
-
-    if as_json:
-        typer.echo(msgspec.json.format(msgspec.json.encode(result)).decode())
-    else:
-        typer.echo(markdown(page) if as_markdown else plain_text(page), nl=False)
 
 
 def _date(moment: datetime | None) -> date | None:

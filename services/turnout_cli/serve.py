@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from turnout.config.load import load_config
-from turnout.errors import TurnoutError
+from turnout.domain.errors import TurnoutError
 from turnout_cli.options import DEFAULT_CONFIG, ConfigFile
 
 if TYPE_CHECKING:
@@ -35,10 +35,10 @@ def serve(
     gc.disable()  # starting makes many objects and little garbage
     config = load_config(config_file, os.environ)
 
-    from turnout_cli.wiring import keyring_for, open_transport
     from turnout_gateway.gateway import Gateway, require_servable
     from turnout_gateway.logs import configure_logging
     from turnout_gateway.raw_log import FILE_NAME, RawLog
+    from turnout_streams.transports import keyring_for, open_transport
 
     require_servable(config, os.environ, host)  # before anything is written to data_dir
     if enable_raw_logging:
@@ -82,7 +82,7 @@ async def _run(gateway: "Gateway", port: int) -> None:
         signal.signal(number, lambda *_: loop.call_soon_threadsafe(on_signal))
     async with serving(gateway, port) as addresses:
         if not gateway.config.settings.kafka.bootstrap_servers:
-            schedule = critic_schedule(lambda: gateway.config, lambda: gateway.follower.control)
+            schedule = critic_schedule(lambda: gateway.config, lambda: gateway.shared.control)
             gateway.spawn(schedule, standing=True)
         # With a thousand requests in flight, frequent collections would make the slowest much slower.
         gc.freeze()

@@ -18,7 +18,7 @@ def topics(
     as_json: AsJson = False,
 ) -> None:
     """Create the Kafka topics that are missing, and verify the others."""
-    from turnout_cli.wiring import load_kafka_config
+    from turnout_cli.stored import load_kafka_config
     from turnout_streams.kafka.offline import with_cluster
     from turnout_streams.kafka.provision import provision
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from turnout.errors import TurnoutError
+from turnout.domain.errors import TurnoutError
 from turnout_cli.options import AsJson
 
 ANSWER_SEC = 600
@@ -33,7 +33,7 @@ def warm_start(
 
     from turnout.config.load import load_config
     from turnout.learning.graded import read_rows, source_of
-    from turnout_cli.report import show
+    from turnout_cli.output import show
 
     rows = read_rows(data)
     if config_file and (own := load_config(config_file, os.environ).settings.auth.admin_token):
@@ -86,8 +86,8 @@ async def _call(method: str, address: str, token: str | None, body: bytes | None
 
 
 def _sentences(started: dict[str, Any]) -> Iterator[str]:
-    from turnout.accounting.page import counted
     from turnout.learning.learner import LEAST_JUDGED
+    from turnout.reports.page import counted
 
     others = ", ".join(name for name in started["models"] if name != started["baseline"])
     yield f"Took {counted(started['rows'], 'row')} that compare {started['baseline']} with {others}."

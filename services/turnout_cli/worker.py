@@ -11,8 +11,8 @@ from typing import Annotated, NoReturn
 import typer
 
 from turnout.config.load import Config
-from turnout.errors import TurnoutError
-from turnout.transport import Clock
+from turnout.domain.errors import TurnoutError
+from turnout.pipeline.transport import Clock
 from turnout_cli.options import DEFAULT_CONFIG, ConfigFile
 
 
@@ -25,7 +25,7 @@ def worker(
     ] = None,
 ) -> None:
     """Run the Faust agents that join feedback with requests and learn from it."""
-    from turnout_cli.wiring import load_kafka_config
+    from turnout_cli.stored import load_kafka_config
 
     run_worker(load_kafka_config(config_file), host, port)
 
@@ -35,10 +35,10 @@ def run_worker(config: Config, host: str, port: int | None, clock: Clock = time.
     import uvloop
 
     from turnout_cli.critic import critic_schedule
-    from turnout_cli.wiring import keyring_for
     from turnout_gateway.logs import configure_logging, log_writer
     from turnout_streams.kafka.probes import Listen, serving_probes
     from turnout_streams.kafka.worker import Worker, state_folder
+    from turnout_streams.transports import keyring_for
 
     configure_logging(config.settings.observability.log_level)
     log, metrics_port = structlog.get_logger(), config.settings.observability.prometheus_port
@@ -58,7 +58,7 @@ def run_worker(config: Config, host: str, port: int | None, clock: Clock = time.
                 schedule = asyncio.create_task(
                     critic_schedule(
                         lambda: running.config,
-                        lambda: running.follower.control if running.is_learner else None,
+                        lambda: running.shared.control if running.is_learner else None,
                     )
                 )
                 try:

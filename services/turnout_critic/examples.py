@@ -8,10 +8,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from turnout.config.section import label_key
-from turnout.events import Outcome
+from turnout.domain.events import Outcome
+from turnout.domain.names import label_key
 from turnout.learning.evidence import rating
-from turnout.learning.policy import Policy
+from turnout.policy.chances import Policy
 from turnout.semantics.projection import FEATURE_DIMENSIONS, FEATURE_SCALE
 
 Floats = NDArray[np.floating[Any]]

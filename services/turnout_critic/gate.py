@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from turnout.critic_runs import Gate
+from turnout.state.critic_runs import Gate
 from turnout_critic.examples import Examples, Floats, Indices
 
 PASSING_SCORE = 2.33

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from turnout.learning.findings import MAX_CORRECTION, Findings, Head
+from turnout.policy.findings import MAX_CORRECTION, Findings, Head
 from turnout_critic.examples import Examples, Floats, Space
 
 LEAST_MODEL_RATINGS = 30

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from turnout.critic_runs import RequestKind
+from turnout.state.critic_runs import RequestKind
 from turnout_critic.examples import Examples, Floats, Space
 
 MAX_KINDS = 10

@@ -8,10 +8,10 @@ import msgspec
 from msgspec.structs import replace
 
 from turnout.config.load import Config
-from turnout.critic_runs import Gate, Verdict
-from turnout.events import Outcome
-from turnout.learning.policy import Policy
-from turnout.learning.snapshot import Snapshot
+from turnout.domain.events import Outcome
+from turnout.policy.chances import Policy
+from turnout.policy.snapshot import Snapshot
+from turnout.state.critic_runs import Gate, Verdict
 from turnout_critic.examples import Examples, Space, gather
 from turnout_critic.gate import PASSING_SCORE, gate, passes, score
 from turnout_critic.heads import Distiller, Heads

@@ -12,9 +12,9 @@ from typing import Literal
 import structlog
 
 from turnout.config.settings import Settings
-from turnout.control import Control
-from turnout.critic_runs import NO_TORCH, CriticRun, Verdict, due_ms, is_under_way
-from turnout.errors import TurnoutError
+from turnout.domain.errors import TurnoutError
+from turnout.state.control import Control
+from turnout.state.critic_runs import NO_TORCH, CriticRun, Verdict, due_ms, is_under_way
 
 log = structlog.get_logger()
 

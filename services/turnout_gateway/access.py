@@ -8,9 +8,9 @@ from urllib.parse import unquote, urlsplit
 
 from turnout.config.auth import ApiKey
 from turnout.config.settings import Settings
-from turnout.errors import ConfigError, Refused
-from turnout.rate import RateLimit, limits_for
-from turnout.routing.request import Caller
+from turnout.domain.errors import ConfigError, Refused
+from turnout.domain.facts import Caller
+from turnout.routing.rates import RateLimit, limits_for
 from turnout_gateway.failures import TryLater
 
 Headers = Mapping[str, str]

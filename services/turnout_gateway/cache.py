@@ -7,9 +7,9 @@ from typing import NamedTuple
 from cachetools import TTLCache
 
 from turnout.config.gateway import MIB, CacheSettings
-from turnout.events import SignalEvent, Usage
+from turnout.domain.events import SignalEvent, Usage
+from turnout.pipeline.transport import Clock
 from turnout.routing.decision import Decision
-from turnout.transport import Clock
 from turnout_gateway.access import Headers
 from turnout_gateway.dialects import Request
 from turnout_gateway.upstream import ModelCall, Write

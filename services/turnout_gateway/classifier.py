@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 import msgspec
 
 from turnout.config.catalog import Model
+from turnout.domain.facts import Ask, Caller
 from turnout.routing.decision import Decision
-from turnout.routing.request import Ask, Caller
 from turnout.semantics.intents import Needs
 from turnout.semantics.text import excerpt
 from turnout_gateway.failures import TryLater

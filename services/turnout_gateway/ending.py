@@ -3,8 +3,7 @@
 from time import monotonic
 from typing import TYPE_CHECKING
 
-from turnout.accounting.cost import cost_usd, output_cost_usd, uncached_cost_usd
-from turnout.events import ResponseEvent, Status, Usage
+from turnout.domain.events import ResponseEvent, Status, Usage
 
 if TYPE_CHECKING:
     from turnout_gateway.exchange import Exchange
@@ -29,8 +28,8 @@ def response_of(exchange: "Exchange", *, failed: bool) -> ResponseEvent:
         first_token_ms=round((first_token_at - exchange.started_at) * 1000) if first_token_at else None,
         usage=usage,
         cost_usd=sum((attempt.cost_usd for attempt in exchange.attempts), 0.0),
-        baseline_cost_usd=cost_usd(config.catalog[baseline], usage),
-        output_cost_usd=output_cost_usd(config.catalog[model], usage),
-        uncached_cost_usd=uncached_cost_usd(config.catalog[model], usage),
+        baseline_cost_usd=config.catalog[baseline].prices.cost_usd(usage),
+        output_cost_usd=config.catalog[model].prices.output_cost_usd(usage),
+        uncached_cost_usd=config.catalog[model].prices.uncached_cost_usd(usage),
         cached=cached is not None,
     )

@@ -8,10 +8,10 @@ import structlog
 from msgspec.structs import replace
 
 from turnout.config.auth import ApiKey
-from turnout.errors import Refused, Unavailable
-from turnout.events import Attempt, ResponseEvent
+from turnout.domain.errors import Refused, Unavailable
+from turnout.domain.events import Attempt, ResponseEvent
+from turnout.domain.facts import Caller
 from turnout.routing.decision import Decision
-from turnout.routing.request import Caller
 from turnout_gateway.access import caller_of
 from turnout_gateway.cache import CachedAnswer, Lookup
 from turnout_gateway.chain import Chain
@@ -151,7 +151,7 @@ class Exchange:
     async def _refuse(self, error: Refused) -> None:
         client, gateway = self.client, self.gateway
         if not self._has_trace:
-            client.identify(gateway.lone_trace_id(), gateway.follower.snapshot.version)
+            client.identify(gateway.lone_trace_id(), gateway.shared.snapshot.version)
             client.announce("none", "refused")
         self._end(error)
         relay = self.call.relay if self.call else None

@@ -7,7 +7,7 @@ from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from typing import Literal
 
-from turnout.errors import Refused
+from turnout.domain.errors import Refused
 
 LONGEST_RETRY_AFTER_MS = 86_400_000
 _MISCONFIGURED = {401, 402, 403, 404, 405, 407, 410}

@@ -11,15 +11,15 @@ import structlog
 
 from turnout.config.auth import ApiKey
 from turnout.config.load import Config, require_callable
-from turnout.errors import ConfigError, Refused
-from turnout.events import Attempt
-from turnout.feedback import Accepted, accept_feedback
-from turnout.health import Health, Result
-from turnout.identity import NO_SESSION, NONCE_BYTES, Keyring
+from turnout.domain.errors import ConfigError, Refused
+from turnout.domain.events import Attempt
+from turnout.domain.facts import Caller
+from turnout.domain.ids import NO_SESSION, NONCE_BYTES, Keyring
+from turnout.feedback.intake import Accepted, accept_feedback
+from turnout.pipeline.transport import Clock, Transport
 from turnout.routing.decision import Decision
-from turnout.routing.request import Caller
+from turnout.routing.health import Health, Result
 from turnout.routing.router import Router
-from turnout.transport import Clock, Transport
 from turnout_gateway.access import Access, Headers
 from turnout_gateway.admin.operations import Operations
 from turnout_gateway.cache import AnswerCache
@@ -63,17 +63,17 @@ class Gateway:
         self.config = config
         self.keyring = keyring
         self.transport = transport
-        self.follower = transport.follower
+        self.shared = transport.shared
         self.clock = clock
         self.env = env
         self.config_path = config_path
         self.host = host
         self.raw_log = raw_log
         self.access = require_servable(config, env, host)
-        self.router = Router(config, keyring, self.follower)
+        self.router = Router(config, keyring, self.shared)
         self.upstream = Upstream(config.settings.timeouts, env)
         self.health = Health()
-        self.spending = Spending(self.follower, self.now_ms)
+        self.spending = Spending(self.shared, self.now_ms)
         self.classifier = LightClassifier(self)
         self.shadow = Shadow(self)
         self.cache = self._new_cache(config)

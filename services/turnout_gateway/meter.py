@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from prometheus_client import Counter
 
-from turnout.events import Attempt, ResponseEvent
+from turnout.domain.events import Attempt, ResponseEvent
 from turnout_gateway.logs import log_writer
 from turnout_gateway.metrics import Metrics
 
@@ -63,8 +63,8 @@ def mirror_state(gateway: "Gateway") -> None:
     for lag in status.lag:
         metrics.lag.labels(lag.group, lag.topic, lag.partition).set(lag.messages)
     metrics.in_flight.set(len(gateway.in_flight))
-    metrics.policy_version.set(gateway.follower.snapshot.version)
-    metrics.evolution_steps.set(gateway.follower.update.count)
+    metrics.policy_version.set(gateway.shared.snapshot.version)
+    metrics.evolution_steps.set(gateway.shared.update.count)
     metrics.backlog.set(status.backlog_events)
     metrics.degraded.set(status.degraded is not None)
     _set_total(metrics.dropped_events, status.dropped_events)

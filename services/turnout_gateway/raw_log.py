@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from turnout.events import SCHEMA_VERSION
+from turnout.domain.events import SCHEMA_VERSION
 from turnout_gateway.logs import LineWriter
 
 if TYPE_CHECKING:

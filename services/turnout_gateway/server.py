@@ -12,7 +12,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from turnout.errors import TurnoutError
+from turnout.domain.errors import TurnoutError
 from turnout_gateway.gateway import Gateway
 from turnout_gateway.web.app import App
 from turnout_gateway.web.protocol import Protocol

@@ -4,12 +4,11 @@ import asyncio
 from collections.abc import Callable
 from contextlib import suppress
 
-from turnout.accounting.cost import cost_usd
-from turnout.budget import Budgets, Verdict
 from turnout.config.auth import ApiKey
 from turnout.config.catalog import Model
-from turnout.events import Usage
-from turnout.follower import Follower
+from turnout.domain.events import Usage
+from turnout.routing.budgets import Budgets, Verdict
+from turnout.state.shared import SharedState
 from turnout_gateway.dialects import Request
 from turnout_gateway.failures import TryLater
 
@@ -20,8 +19,8 @@ RECHECK_SEC = 1
 
 
 class Spending:
-    def __init__(self, follower: Follower, now_ms: Callable[[], int]) -> None:
-        self.budgets = Budgets(follower)
+    def __init__(self, shared: SharedState, now_ms: Callable[[], int]) -> None:
+        self.budgets = Budgets(shared)
         self._now_ms = now_ms
         self._settled: dict[str, asyncio.Event] = {}
 
@@ -62,4 +61,4 @@ def _cost_range(request: Request, model: Model) -> tuple[float, float]:
     output_tokens = ask.max_output_tokens or model.max_output_tokens or OPEN_ENDED_OUTPUT_TOKENS
     answers = 0 if request.dialect == "embeddings" else request.answers
     longest = Usage(input_tokens=ask.input_tokens, output_tokens=output_tokens * answers)
-    return cost_usd(model, Usage(input_tokens=ask.input_tokens)), cost_usd(model, longest)
+    return model.prices.cost_usd(Usage(input_tokens=ask.input_tokens)), model.prices.cost_usd(longest)

@@ -2,12 +2,12 @@
 
 from typing import TYPE_CHECKING
 
-from turnout.errors import Refused
-from turnout.events import RequestEvent, Situation
+from turnout.domain.errors import Refused
+from turnout.domain.events import RequestEvent, Situation
+from turnout.domain.facts import Ask, Caller
 from turnout.routing.candidates import named_model, refusal
 from turnout.routing.decision import Decision
 from turnout.routing.eligibility import NOT_ALLOWED
-from turnout.routing.request import Ask, Caller
 from turnout.semantics.reading import Reading
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ def unrouted(gateway: "Gateway", ask: Ask, caller: Caller, model: str, intent: s
         model=model,
         arm="named",
         reason="named",
-        policy_version=gateway.follower.snapshot.version,
+        policy_version=gateway.shared.snapshot.version,
         probabilities={model: 1.0},
         randomised=False,
     )

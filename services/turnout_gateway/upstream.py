@@ -10,11 +10,10 @@ from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 
-from turnout.accounting.cost import cost_usd
 from turnout.config.catalog import Model
 from turnout.config.gateway import MIB, TimeoutSettings
-from turnout.errors import Refused
-from turnout.events import Attempt, Usage
+from turnout.domain.errors import Refused
+from turnout.domain.events import Attempt, Usage
 from turnout_gateway.access import is_loopback
 from turnout_gateway.dialects import Relay, Reply, Request, UpstreamError
 from turnout_gateway.failures import Fault, client_status, drop_frames, fault_of, read_retry_after_ms
@@ -69,7 +68,7 @@ class ModelCall:
             error=self.error_code,
             latency_ms=round((self.ended_at - self.started_at) * 1000),
             usage=usage,
-            cost_usd=cost_usd(self.model, usage),
+            cost_usd=self.model.prices.cost_usd(usage),
         )
 
     def fail(self, error: Refused, code: str) -> None:

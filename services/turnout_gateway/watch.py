@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 from cachetools import LRUCache
 
 from turnout.config.catalog import Model
-from turnout.events import ResponseEvent
-from turnout.routing.request import Caller
+from turnout.domain.events import ResponseEvent
+from turnout.domain.facts import Caller
 from turnout_gateway.probes import PROBE_TIMEOUT_SEC, probe_request
 from turnout_gateway.unrouted import unrouted
 from turnout_gateway.webhook import Notification, notify
@@ -45,11 +45,11 @@ async def _probe(gateway: "Gateway", model: Model) -> None:
 
 async def pass_on_notices(gateway: "Gateway") -> None:
     """Notices older than the policy that a gateway starts with were sent before it started."""
-    first = gateway.follower.learned
+    first = gateway.shared.learned
     sent: LRUCache[str, bool] = LRUCache(MAX_NOTICES)
     sent.update({notice.id: True for notice in first.notices if notice.time_ms < first.time_ms})
     while True:
-        for notice in gateway.follower.learned.notices:
+        for notice in gateway.shared.learned.notices:
             if not sent.get(notice.id):
                 sent[notice.id] = True
                 notification = Notification(

@@ -8,7 +8,7 @@ import aiohttp
 import msgspec
 import structlog
 
-from turnout.events import Event
+from turnout.domain.events import Event
 
 if TYPE_CHECKING:
     from turnout_gateway.gateway import Gateway

@@ -5,8 +5,8 @@ import threading
 from collections import deque
 from collections.abc import Sequence
 
-from turnout.events import Gap, RequestEvent, ResponseEvent, Stay
-from turnout.identity import NO_SESSION, NONCE_BYTES, Keyring, trace_parts
+from turnout.domain.events import Gap, RequestEvent, ResponseEvent, Stay
+from turnout.domain.ids import NO_SESSION, NONCE_BYTES, Keyring, trace_parts
 
 MAX_BACKLOG_EVENTS = 50_000
 

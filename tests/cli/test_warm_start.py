@@ -68,7 +68,7 @@ def test_the_same_rows_count_once_however_they_are_saved(gateway, warm_start):
     first = json.loads(warm_start(ROWS, "--json")[1])
     again = json.loads(warm_start(ROWS[::-1], "--json", pack=gzip.compress)[1])
     assert (first["already_known"], again["already_known"]) == (False, True)
-    assert gateway.on_loop(lambda inner: list(inner.follower.control.warm_starts)) == [first["source"]]
+    assert gateway.on_loop(lambda inner: list(inner.shared.control.warm_starts)) == [first["source"]]
 
 
 def test_rows_that_compare_nothing_are_left_out_and_named(warm_start):
@@ -87,4 +87,4 @@ def test_each_mistake_gets_one_clear_message(gateway, warm_start):
         assert "turnout serve" in warm_start(ROWS[:1], "--url", f"127.0.0.1:{silent.getsockname()[1]}")[2]
     refused = gateway.admin.post("/api/v1/warm-start", content=b"[]")
     assert (refused.status_code, "line 1" in refused.json()["error"]["message"]) == (400, True)
-    assert gateway.on_loop(lambda inner: inner.follower.control.warm_starts) == {}
+    assert gateway.on_loop(lambda inner: inner.shared.control.warm_starts) == {}

@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.core import START_MS, Desk, config_of
 from tests.support.topics import LEARNING, SUPPORT, prompt_on, rated_events, small_fails_on_disputes, store
-from turnout.learning.policy import Policy
+from turnout.policy.chances import Policy
 from turnout_critic.examples import gather
 from turnout_critic.gate import PASSING_SCORE, score
 from turnout_critic.review import review

@@ -14,9 +14,9 @@ from tests.support.gateway import as_process, eventually, in_thread, write_confi
 from tests.support.kafka import deployment, messages_of
 from tests.support.topics import LEARNING, prompt_on, rated_events, small_fails_on_disputes, store
 from turnout.config.load import load_config
-from turnout.control import Control, fold
-from turnout.critic_runs import Verdict, critic_status
-from turnout.events import HOUR_MS
+from turnout.domain.times import HOUR_MS
+from turnout.state.control import Control, fold
+from turnout.state.critic_runs import Verdict, critic_status
 from turnout_critic import schedule
 from turnout_critic.schedule import Schedule, now_ms, record_of
 from turnout_streams.embedded.critic_files import read_record, write_record

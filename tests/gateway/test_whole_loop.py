@@ -11,8 +11,8 @@ import httpx
 from tests.support.gateway import as_process, eventually, in_thread, trace_id_of, two_models
 from tests.support.provider import Provider, Script
 from turnout.config.load import load_config
-from turnout.pipeline.tally import rows, summed
-from turnout_cli.wiring import current_state
+from turnout.domain.tally import rows, summed
+from turnout_streams.transports import current_state
 
 SETTINGS = {
     "routing": {"quality_floor": 0.95, "holdout_rate": 0.1},

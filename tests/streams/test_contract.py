@@ -14,16 +14,16 @@ from tests.support.event_log import Undisturbed, by_hour, recent_log, without_re
 from tests.support.gateway import eventually, write_config
 from tests.support.kafka import deployment, settles_on
 from turnout.config.load import load_config
-from turnout.control import SetMode, SetOverride, WarmStart
-from turnout.errors import Unavailable
-from turnout.events import Stay, Tally
-from turnout.feedback import Accepted
-from turnout.identity import trace_parts
+from turnout.domain.errors import Unavailable
+from turnout.domain.events import Stay, Tally
+from turnout.domain.facts import Caller
+from turnout.domain.ids import trace_parts
+from turnout.feedback.intake import Accepted
 from turnout.learning.graded import Grade, GradedRow, reduce_rows
 from turnout.pipeline.store import under
-from turnout.routing.request import Caller
-from turnout_cli.wiring import current_state, open_transport
+from turnout.state.commands import SetMode, SetOverride, WarmStart
 from turnout_streams.embedded.database import Database
+from turnout_streams.transports import current_state, open_transport
 
 
 def now_ms():
@@ -80,7 +80,7 @@ class Subject:
 
     def _open(self):
         self.transport = open_transport(self.config, KEYRING)
-        self.follower = self.transport.follower
+        self.shared = self.transport.shared
         self.call(self.transport.start())
 
 
@@ -148,42 +148,42 @@ def test_two_regenerates_escalate_the_session_and_a_good_rating_ends_it(subject)
         feedback_on(one.id, at_ms + n, event="regenerate_click") for n, one in enumerate([first, second])
     ]
     subject.send(first, second, *clicks)
-    eventually(lambda: subject.follower.is_escalated(session, now_ms()))
+    eventually(lambda: subject.shared.is_escalated(session, now_ms()))
     subject.send(feedback_on(second.id, at_ms + 5, quality_score=5))
-    eventually(lambda: not subject.follower.is_escalated(session, now_ms()))
+    eventually(lambda: not subject.shared.is_escalated(session, now_ms()))
 
 
 def test_a_command_is_in_force_when_the_call_returns(subject):
     for mode in ("baseline", "learning"):
         subject.command(SetMode(**stamped(), mode=mode))
-        assert subject.follower.control.mode == mode
+        assert subject.shared.control.mode == mode
 
 
 def test_the_policy_is_numbered_upwards_and_stands_still_while_frozen(subject):
     def after_updates(count):
-        goal = subject.follower.update.count + count
-        eventually(lambda: subject.follower.update.count >= goal)
-        return subject.follower.snapshot.version
+        goal = subject.shared.update.count + count
+        eventually(lambda: subject.shared.update.count >= goal)
+        return subject.shared.snapshot.version
 
     subject.command(SetMode(**stamped(), mode="frozen"))
-    eventually(lambda: subject.follower.update.unpublished)
-    frozen_at = subject.follower.snapshot.version
+    eventually(lambda: subject.shared.update.unpublished)
+    frozen_at = subject.shared.snapshot.version
     assert after_updates(2) == frozen_at
     subject.command(SetMode(**stamped(), mode="learning"))
-    eventually(lambda: subject.follower.snapshot.version > frozen_at)
+    eventually(lambda: subject.shared.snapshot.version > frozen_at)
 
 
 def test_a_restart_keeps_events_commands_stays_and_the_policy(subject):
     request = subject.request()
     stay = Stay(conversation="c1", time_ms=now_ms(), model="small", probabilities={}, randomised=False)
     subject.command(SetOverride(**stamped(), intent="legal", model="large"))
-    version = eventually(lambda: subject.follower.snapshot.version)
+    version = eventually(lambda: subject.shared.snapshot.version)
     subject.send(request, stay)
     subject.restart()
-    for follower in (subject.follower, current_state(subject.config)):
-        assert follower.control.overrides["legal"].model == "large"
-        assert follower.snapshot.version >= version
-    assert subject.follower.stay("c1", now_ms()) == stay
+    for shared in (subject.shared, current_state(subject.config)):
+        assert shared.control.overrides["legal"].model == "large"
+        assert shared.snapshot.version >= version
+    assert subject.shared.stay("c1", now_ms()) == stay
     assert subject.traces(request.id)[0].request == request
     assert subject.transport.status().degraded is None
 
@@ -191,10 +191,10 @@ def test_a_restart_keeps_events_commands_stays_and_the_policy(subject):
 def test_a_warm_start_brings_an_update_at_once(subject_with_no_beat):
     subject = subject_with_no_beat
     if subject.transport.status().mode == "kafka":
-        eventually(lambda: subject.follower.update.count)  # a new learner begins with one
-    updates = subject.follower.update.count
+        eventually(lambda: subject.shared.update.count)  # a new learner begins with one
+    updates = subject.shared.update.count
     grades = dict.fromkeys(["small", "large"], Grade(quality=1, input_tokens=20, output_tokens=50))
     row = GradedRow(id=1, prompt="Hello", outcomes=grades)
     evidence = reduce_rows([row], [subject.request().situation], "large")
     subject.command(WarmStart(**stamped(), source="graded", evidence=evidence))
-    eventually(lambda: subject.follower.update.count == updates + 1)
+    eventually(lambda: subject.shared.update.count == updates + 1)

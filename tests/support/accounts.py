@@ -1,24 +1,23 @@
-"""Traces written out call by call, and taken through the real pipeline into a follower's accounts."""
+"""Traces written out call by call, and taken through the real pipeline into the shared accounts."""
 
 import random
 
 from tests.support.core import KEYRING, START_MS, feedback_on
-from turnout.accounting.cost import cost_usd, output_cost_usd, uncached_cost_usd
-from turnout.accounting.page import date_of
-from turnout.accounting.period import Period
-from turnout.events import DAY_MS, Attempt, Gap, RequestEvent, ResponseEvent, Situation, Usage
-from turnout.follower import Follower
-from turnout.identity import NO_SESSION, NONCE_BYTES
+from turnout.domain.events import Attempt, Gap, RequestEvent, ResponseEvent, Situation, Usage
+from turnout.domain.ids import NO_SESSION, NONCE_BYTES
+from turnout.domain.times import DAY_MS, date_of
 from turnout.pipeline.partition import Partition
 from turnout.pipeline.publisher import Publisher
 from turnout.pipeline.store import MemoryStore
+from turnout.reports.period import Period
+from turnout.state.shared import SharedState
 
 TODAY = date_of(START_MS // DAY_MS)
 USUAL = Usage(input_tokens=1000, output_tokens=500)
 
 
 def call(config, model, usage=USUAL, status="ok", purpose="answer"):
-    price = cost_usd(config.catalog[model], usage)
+    price = config.catalog[model].prices.cost_usd(usage)
     return Attempt(model=model, status=status, purpose=purpose, usage=usage, cost_usd=price)
 
 
@@ -34,9 +33,9 @@ def response_of(config, trace_id, calls, latency_ms=1000, first_token_ms=None):
         first_token_ms=first_token_ms,
         usage=usage,
         cost_usd=sum(attempt.cost_usd for attempt in calls),
-        baseline_cost_usd=cost_usd(config.catalog[config.baseline], usage),
-        output_cost_usd=output_cost_usd(model, usage),
-        uncached_cost_usd=uncached_cost_usd(model, usage),
+        baseline_cost_usd=config.catalog[config.baseline].prices.cost_usd(usage),
+        output_cost_usd=model.prices.output_cost_usd(usage),
+        uncached_cost_usd=model.prices.uncached_cost_usd(usage),
     )
 
 
@@ -44,7 +43,7 @@ class Day:
     def __init__(self, config):
         self.config = config
         self.now_ms = START_MS
-        self.follower = Follower()
+        self.shared = SharedState()
         self._partition = Partition(0, MemoryStore(), config.settings.feedback)
         self._publisher = Publisher(MemoryStore())
         self._random = random.Random(0)
@@ -92,6 +91,6 @@ class Day:
         """Publishes the totals, and gives those of the first day."""
         for tally in self._partition.tallies(self.now_ms):
             self._publisher.add(tally)
-        for record in self._publisher.update(self.config, self.follower.control, self.now_ms):
-            self.follower.read_policy(*record)
-        return Period.of(self.follower, TODAY, TODAY)
+        for record in self._publisher.update(self.config, self.shared.control, self.now_ms):
+            self.shared.read_policy(*record)
+        return Period.of(self.shared, TODAY, TODAY)

@@ -6,12 +6,13 @@ import random
 from turnout.config.document import Document
 from turnout.config.load import assemble
 from turnout.config.settings import Settings
-from turnout.events import HOUR_MS, Attempt, ResponseEvent, Usage
-from turnout.feedback import accept_feedback
-from turnout.follower import Follower
-from turnout.identity import NONCE_BYTES, Keyring
-from turnout.routing.request import Ask, Caller
+from turnout.domain.events import Attempt, ResponseEvent, Usage
+from turnout.domain.facts import Ask, Caller
+from turnout.domain.ids import NONCE_BYTES, Keyring
+from turnout.domain.times import HOUR_MS
+from turnout.feedback.intake import accept_feedback
 from turnout.routing.router import Router
+from turnout.state.shared import SharedState
 
 START_MS = 500_000 * HOUR_MS
 SECRET = "a secret for tests"
@@ -35,8 +36,8 @@ class Desk:
     """A router with a clock that the test moves."""
 
     def __init__(self, config, seed=0):
-        self.follower = Follower()
-        self.router = Router(config, KEYRING, self.follower)
+        self.shared = SharedState()
+        self.router = Router(config, KEYRING, self.shared)
         self.now_ms = START_MS
         self._random = random.Random(seed)
 

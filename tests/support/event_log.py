@@ -6,11 +6,11 @@ import msgspec
 
 from tests.support.core import seeded_log
 from turnout.config.settings import FeedbackSettings
-from turnout.events import HOUR_MS
-from turnout.feedback import Accepted
+from turnout.domain.tally import add
+from turnout.domain.times import HOUR_MS
+from turnout.feedback.intake import Accepted
 from turnout.pipeline.partition import Partition
 from turnout.pipeline.store import MemoryStore
-from turnout.pipeline.tally import add
 
 
 def recent_log(seed, requests, hours_ago):

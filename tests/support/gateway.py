@@ -24,10 +24,10 @@ import httpx
 from prometheus_client.parser import text_string_to_metric_families
 
 from turnout.config.load import load_config
-from turnout_cli.wiring import keyring_for, open_transport
 from turnout_gateway.gateway import Gateway
 from turnout_gateway.logs import configure_logging
 from turnout_gateway.server import serving
+from turnout_streams.transports import keyring_for, open_transport
 
 DEADLINE_SEC = 60
 

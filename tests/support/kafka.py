@@ -33,8 +33,8 @@ from tests.support.core import LARGE, SECRET, SMALL
 from tests.support.event_log import by_hour
 from tests.support.gateway import eventually, write_config
 from turnout.config.load import load_config
-from turnout.events import Tally
-from turnout.feedback import Accepted
+from turnout.domain.events import Tally
+from turnout.feedback.intake import Accepted
 from turnout_streams.kafka.lag import LagMeter
 from turnout_streams.kafka.offline import with_cluster
 from turnout_streams.kafka.provision import provision

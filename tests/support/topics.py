@@ -6,9 +6,9 @@ from contextlib import closing
 from msgspec.structs import replace
 
 from tests.support.core import KEYRING, Desk, feedback_on, response_to
-from turnout.feedback import Accepted
-from turnout.identity import NO_SESSION, NONCE_BYTES
-from turnout.routing.request import Caller
+from turnout.domain.facts import Caller
+from turnout.domain.ids import NO_SESSION, NONCE_BYTES
+from turnout.feedback.intake import Accepted
 from turnout_streams.embedded.database import Database
 from turnout_streams.embedded.engine import Engine
 

@@ -8,7 +8,9 @@ from urllib.parse import parse_qs, urlsplit
 
 from pydantic import Field, field_validator
 
-from turnout.config.section import Name, Names, Section, label_key
+from turnout.config.section import Name, Names, Section
+from turnout.domain.names import label_key
+from turnout.domain.prices import Prices
 
 MAX_MODELS = 64
 FEATURES = ("tools", "json_schema", "vision", "audio", "video", "documents", "reasoning", "builtin_tools")
@@ -109,6 +111,16 @@ class Model(Section):
         found = filter(None, map(_LONG_CONTEXT.fullmatch, self.capability_keys))
         sizes = [int(size[1]) * (1000 if size[2] == "k" else 1_000_000) for size in found]
         return self.context_tokens or max(sizes, default=None)
+
+    @cached_property
+    def prices(self) -> Prices:
+        read, write = self.cost_per_1k_cached_input, self.cost_per_1k_cache_write
+        return Prices(
+            input=self.cost_per_1k_input,
+            output=self.cost_per_1k_output,
+            cached_input=self.cost_per_1k_input if read is None else read,
+            cache_write=self.cost_per_1k_input if write is None else write,
+        )
 
     @cached_property
     def price_per_1k(self) -> float:

@@ -12,7 +12,7 @@ from ruamel.yaml.constructor import DuplicateKeyError
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
 from turnout.config.as_written import load_yaml
-from turnout.errors import ConfigError
+from turnout.domain.errors import ConfigError
 
 MAX_DOCUMENT_BYTES = 1024 * 1024
 MAX_VALUES = 200_000

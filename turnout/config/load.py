@@ -9,9 +9,9 @@ from turnout.config.catalog import Model, ModelsFile
 from turnout.config.cost import CostRates
 from turnout.config.document import Document, Location
 from turnout.config.rules import Rule, RulesFile, rule_faults
-from turnout.config.section import likely_mend
 from turnout.config.settings import Settings
-from turnout.errors import ConfigError
+from turnout.domain.errors import ConfigError
+from turnout.domain.names import likely_mend
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from turnout.config.document import Location
-from turnout.config.section import Name, Names, Section, Share, likely_mend
+from turnout.config.section import Name, Names, Section, Share
+from turnout.domain.names import likely_mend
 
 MAX_RULES = 2000
 _RATE = re.compile(

@@ -7,8 +7,9 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field
 
 from turnout.config.document import Document
-from turnout.config.section import Name, Section, label_key
-from turnout.errors import ConfigError
+from turnout.config.section import Name, Section
+from turnout.domain.errors import ConfigError
+from turnout.domain.names import label_key
 
 EVERY_INTENT = ("all", "traffic")
 MAX_DURATION_SEC = 366 * 86400

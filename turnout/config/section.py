@@ -1,7 +1,6 @@
 """The base of every mapping that users write, and the field types that they share."""
 
-import difflib
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -17,15 +16,9 @@ from pydantic import (
 )
 from pydantic_core import PydanticCustomError
 
+from turnout.domain.names import likely_mend
+
 _WIDE_COMMAS = "\N{FULLWIDTH COMMA}\N{IDEOGRAPHIC COMMA}"
-
-
-def likely_mend(word: str, known: Iterable[str]) -> str:
-    """Ends an error about an unknown name with the closest known one, or else the choices."""
-    names = list(known)
-    if close := difflib.get_close_matches(word.lower(), [name.lower() for name in names], n=1):
-        return f"did you mean {next(name for name in names if name.lower() == close[0])!r}?"
-    return f"the choices are {', '.join(names[:20])}"
 
 
 class Section(BaseModel):
@@ -84,8 +77,3 @@ Share = Annotated[float, Field(ge=0, le=1)]
 Seconds = Annotated[float, Field(gt=0)]
 RelativePath = Annotated[Path, AfterValidator(_beside_the_file)]
 """A path that is read relative to the file that names it. A default needs `validate_default`."""
-
-
-def label_key(label: str) -> str:
-    """The form in which intents, capabilities and regions are compared: `Simple_QA` is `simple-qa`."""
-    return label.strip().casefold().replace("_", "-").replace(" ", "-")

@@ -6,7 +6,8 @@ from typing import Annotated, Self
 
 from pydantic import Field, StringConstraints, ValidationInfo, field_validator, model_validator
 
-from turnout.config.section import Name, Section, Share, label_key
+from turnout.config.section import Name, Section, Share
+from turnout.domain.names import label_key
 
 HASHED_NGRAMS = "hashed-ngrams"
 MAX_INTENTS = 200

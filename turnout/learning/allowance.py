@@ -3,8 +3,9 @@
 import math
 from typing import NamedTuple
 
-from turnout.learning.belief import Belief
-from turnout.learning.tables import Floats, Tables
+from turnout.learning.posterior import Posterior
+from turnout.learning.tables import Tables
+from turnout.policy.mix import Floats
 
 _HORIZON_RATINGS = 60
 """A debt is repaid, or the tuition spent, over the requests that bring this many ratings, at the least."""
@@ -31,7 +32,7 @@ class Allowance(NamedTuple):
 NOTHING = Allowance(0.0, 1.0, 0.0)
 
 
-def allow(tables: Tables, belief: Belief, open_share: Floats, by_floor: float) -> Allowance:
+def allow(tables: Tables, posterior: Posterior, open_share: Floats, by_floor: float) -> Allowance:
     """`by_floor` is the loss that the floor allows, and `open_share` each group's part that the plan decides.
 
     Past requests are valued by what is known now. A debt is repaid, and a surplus is not spent.
@@ -41,8 +42,8 @@ def allow(tables: Tables, belief: Belief, open_share: Floats, by_floor: float) -
     judged = float(tables.judged.ratings[:, 0].sum())
     answers = live.answers * open_share[:, None]
     requests = float(answers.sum())
-    by_length = (live.answer_bands - tables.mean_band * live.answers.sum(0))[1:].sum() * belief.gap_slope
-    lost = -float((answers * belief.gap).sum() + by_length * requests / (answered + 1e-9))
+    by_length = (live.answer_bands - tables.mean_band * live.answers.sum(0))[1:].sum() * posterior.gap_slope
+    lost = -float((answers * posterior.gap).sum() + by_length * requests / (answered + 1e-9))
 
     rated_share = (ratings + 1) / (answered + 5)
     horizon = max(_HORIZON_RATINGS / rated_share, requests / 2)

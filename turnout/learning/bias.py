@@ -3,11 +3,11 @@
 import math
 from typing import NamedTuple
 
-from turnout.events import Counts
+from turnout.domain.tally import Counts
 from turnout.learning.evidence import FINE, PAIR, SIDES
-from turnout.learning.groups import model_tag
 from turnout.learning.history import FULL_WEIGHT
 from turnout.learning.tables import padded
+from turnout.policy.groups import model_tag
 
 _LEAST_SHARE = 0.01
 """A stray bad rating among thousands of copies does not make feedback two-sided."""

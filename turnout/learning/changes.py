@@ -4,9 +4,9 @@ from collections.abc import Collection
 
 import numpy as np
 
-from turnout.learning.groups import group_tag, model_tag
-from turnout.learning.snapshot import GAP_UNITS, Plan
 from turnout.learning.tables import Tables
+from turnout.policy.groups import group_tag, model_tag
+from turnout.policy.snapshot import GAP_UNITS, Plan
 
 MAX_LINES = 20
 _WORTH_TELLING = 0.15

@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import msgspec
 
-from turnout.events import HOUR_MS, Counts
+from turnout.domain.tally import Counts
+from turnout.domain.times import HOUR_MS
 from turnout.learning.evidence import FINE, SURPRISE
-from turnout.learning.groups import model_tag
+from turnout.policy.groups import model_tag
 
 WATCHED_HOURS = 48
 _SHIFT_SD = 0.4

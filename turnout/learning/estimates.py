@@ -9,15 +9,15 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from turnout.accounting.cost import NANO
 from turnout.config.load import Config
-from turnout.events import Counts
+from turnout.domain.prices import NANO
+from turnout.domain.tally import Counts, row_key
 from turnout.learning.evidence import ANSWERS, BLOCK, BLOCKS, FINE, POINTS, Block
-from turnout.learning.groups import model_tag
 from turnout.learning.planning import Planned
-from turnout.learning.snapshot import Estimates, Interval, ModelEstimate
-from turnout.learning.tables import Floats, padded
-from turnout.pipeline.tally import row_key
+from turnout.learning.tables import padded
+from turnout.policy.groups import model_tag
+from turnout.policy.mix import Floats
+from turnout.policy.snapshot import Estimates, Interval, ModelEstimate
 
 LEAST_CASES = 30
 """Of the baseline's answers or ratings, below which there is not enough evidence."""

@@ -3,10 +3,10 @@
 from typing import NamedTuple
 from zlib import crc32
 
-from turnout.accounting.cost import nano_usd
-from turnout.events import Counts, Kind, Outcome, ResponseEvent, Situation
-from turnout.learning.groups import Group, band_of, group_tag, model_tag
-from turnout.pipeline.tally import row_key
+from turnout.domain.events import Kind, Outcome, ResponseEvent, Situation
+from turnout.domain.prices import nano_usd
+from turnout.domain.tally import Counts, row_key
+from turnout.policy.groups import Group, band_of, group_tag, model_tag
 
 POINTS = 100
 """A quality of 1."""

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from turnout.learning import mix
 from turnout.learning.allowance import Allowance
-from turnout.learning.belief import Belief
-from turnout.learning.groups import BAND_TOKENS
-from turnout.learning.tables import Floats
+from turnout.learning.posterior import Posterior
+from turnout.policy import mix
+from turnout.policy.groups import BAND_TOKENS
+from turnout.policy.mix import Floats
 
 _LEAST_WORTH, _MOST_WORTH = 0.01, 0.6
 """In quality, for the cost of a mean answer from the baseline."""
@@ -33,7 +33,7 @@ class Point(NamedTuple):
 class Frontier:
     def __init__(
         self,
-        belief: Belief,
+        posterior: Posterior,
         sd: Floats,
         traffic: Floats,
         mean_band: float,
@@ -44,12 +44,12 @@ class Frontier:
     ) -> None:
         """`input_usd` is of a token, by model, and `output_usd` of an answer, by group and model."""
         groups, bands = np.nonzero(traffic)
-        other = np.arange(belief.gap.shape[1]) > 0
-        self._belief, self._least_baseline = belief, least_baseline
+        other = np.arange(posterior.gap.shape[1]) > 0
+        self._posterior, self._least_baseline = posterior, least_baseline
         self._margin_sd = allowance.margin_sd
         self._weight = traffic[groups, bands] / traffic.sum()
         self._present, self._starts = np.unique(groups, return_index=True)
-        self._gap = belief.gap[groups] + belief.gap_slope * (bands - mean_band)[:, None] * other
+        self._gap = posterior.gap[groups] + posterior.gap_slope * (bands - mean_band)[:, None] * other
         self._sd = sd[groups]
         self._counted_gap = self._gap + np.minimum(2 * self._sd, allowance.overlooked)
         cost_usd = np.array(BAND_TOKENS)[bands, None] * input_usd + output_usd[groups]
@@ -89,9 +89,9 @@ class Frontier:
         worth, reach = _dials(positions[:, None, None])
         shares = mix.learned(self._gap, self._sd, worth * self._cost, reach, self._least_baseline)
         shares *= self._weight[:, None]
-        by_group = np.zeros((len(positions), *self._belief.gap.shape))
+        by_group = np.zeros((len(positions), *self._posterior.gap.shape))
         by_group[:, self._present] = np.add.reduceat(shares, self._starts, axis=1)
-        variance = self._belief.variance_of(by_group).clip(0)
+        variance = self._posterior.variance_of(by_group).clip(0)
         flat = shares.reshape(len(positions), -1)
         loss = _CAUTION * variance + self._margin_sd * np.sqrt(variance) - flat @ self._counted_gap.ravel()
         return loss, 1 - flat @ self._cost.ravel(), by_group

@@ -14,12 +14,12 @@ import msgspec
 from msgspec import Meta
 from msgspec.structs import replace
 
-from turnout.config.section import likely_mend
-from turnout.errors import ConfigError
-from turnout.events import Counts, Situation
+from turnout.domain.errors import ConfigError
+from turnout.domain.events import Situation
+from turnout.domain.names import likely_mend
+from turnout.domain.tally import Counts, add
 from turnout.learning.evidence import JUDGED, cell, traffic
-from turnout.learning.groups import Group
-from turnout.pipeline.tally import add
+from turnout.policy.groups import Group
 
 MAX_LINE_CHARS = 16 * 1024 * 1024
 MAX_GROUPS, MAX_CELLS = 250, 10_000

@@ -3,7 +3,9 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from turnout.events import HOUR_MS, Counts
+from turnout.domain.decay import decay
+from turnout.domain.tally import Counts, add, difference
+from turnout.domain.times import HOUR_MS
 from turnout.learning.drift import Break
 from turnout.learning.evidence import (
     ANSWERS,
@@ -17,9 +19,7 @@ from turnout.learning.evidence import (
     SPREAD,
     TRAFFIC,
 )
-from turnout.learning.groups import MODEL_TAG_CHARS, model_tag
-from turnout.pipeline.decay import decay
-from turnout.pipeline.tally import add, difference
+from turnout.policy.groups import MODEL_TAG_CHARS, model_tag
 
 FULL_WEIGHT = 1000
 _OF_A_MODEL = (LIVE, JUDGED, SPREAD, PAIR)

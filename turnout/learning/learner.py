@@ -8,21 +8,21 @@ import numpy as np
 from msgspec.structs import replace
 
 from turnout.config.load import Config
-from turnout.control import Control
-from turnout.events import HOUR_MS, Counts
+from turnout.domain.tally import Counts, add
+from turnout.domain.times import HOUR_MS
 from turnout.learning import bias, retreat
 from turnout.learning.changes import Told, moves
 from turnout.learning.drift import Break, Watch, watched
 from turnout.learning.estimates import estimate
 from turnout.learning.evidence import REQUESTS
-from turnout.learning.findings import read_findings
 from turnout.learning.graded import starting_counts
 from turnout.learning.history import FULL_WEIGHT, History, rows_of
 from turnout.learning.planning import Planned, make_plan
-from turnout.learning.snapshot import Notice, NoticeKind, Plan, Snapshot, Stage
 from turnout.learning.tables import Tables, judged_answers, tabulate
 from turnout.learning.weights import NEW_REQUESTS, has_pairs, reweighed
-from turnout.pipeline.tally import add
+from turnout.policy.findings import read_findings
+from turnout.policy.snapshot import Notice, NoticeKind, Plan, Snapshot, Stage
+from turnout.state.control import Control
 
 LEAST_JUDGED = 10
 """This many judged answers are grounds to act without any feedback."""

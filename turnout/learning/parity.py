@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from turnout.learning.belief import Belief
+from turnout.learning.posterior import Posterior
 from turnout.learning.tables import Tables
 
 _CHANCE = 0.3
@@ -19,12 +19,12 @@ _PRIOR_DENSITY = 2.6
 _OWN_RATINGS = 50
 
 
-def with_parity(belief: Belief, tables: Tables, allowed_loss: float) -> Belief:
+def with_parity(posterior: Posterior, tables: Tables, allowed_loss: float) -> Posterior:
     """Draws each gap toward zero by the odds of a tie: the ratio of densities there (Savage-Dickey).
 
     Only a cell's own live ratings speak for a tie, and only while they cannot resolve the allowed loss.
     """
-    gap, sd = belief.gap, belief.sd.clip(1e-6)
+    gap, sd = posterior.gap, posterior.sd.clip(1e-6)
     density = np.exp(-0.5 * (gap / sd) ** 2) / (sd * math.sqrt(2 * math.pi))
     evidence = (density / _PRIOR_DENSITY - 1).clip(0)
     own = tables.live.ratings / (tables.live.ratings + tables.judged.ratings + _OWN_RATINGS)
@@ -32,8 +32,8 @@ def with_parity(belief: Belief, tables: Tables, allowed_loss: float) -> Belief:
     unequal = 1 / (1 + odds)
     narrowed = np.sqrt(unequal * (1 + (1 - unequal) * (gap / sd) ** 2))
     return replace(
-        belief,
+        posterior,
         gap=unequal * gap,
-        own_covariance=belief.own_covariance * narrowed[:, :, None] * narrowed[:, None, :],
-        shared_root=belief.shared_root * narrowed[:, :, None],
+        own_covariance=posterior.own_covariance * narrowed[:, :, None] * narrowed[:, None, :],
+        shared_root=posterior.shared_root * narrowed[:, :, None],
     )

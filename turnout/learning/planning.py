@@ -7,15 +7,17 @@ from typing import NamedTuple
 import numpy as np
 
 from turnout.config.load import Config
-from turnout.learning import mix
 from turnout.learning.allowance import NOTHING, allow, baseline_everywhere, baseline_overall
-from turnout.learning.belief import Belief, believe
 from turnout.learning.frontier import Frontier
-from turnout.learning.groups import BAND_TOKENS
 from turnout.learning.parity import with_parity
-from turnout.learning.snapshot import GAP_UNITS, FloorOption, GroupPlan, Plan, Stage
-from turnout.learning.tables import Floats, Tables
-from turnout.learning.trust import trust_in_priors, worth_trying
+from turnout.learning.posterior import Posterior, posterior_of
+from turnout.learning.tables import Tables
+from turnout.learning.trust import trust_in_priors
+from turnout.policy import mix
+from turnout.policy.doubt import worth_trying
+from turnout.policy.groups import BAND_TOKENS
+from turnout.policy.mix import Floats
+from turnout.policy.snapshot import GAP_UNITS, FloorOption, GroupPlan, Plan, Stage
 
 OTHER_FLOORS = (0.995, 0.99, 0.98, 0.95, 0.9)
 _FIRM_RATINGS = 20
@@ -34,28 +36,32 @@ def make_plan(
 ) -> Planned:
     """`penalties` lower each model's quality. Feedback that is not `fit` may count against a model only."""
     routing, learning = config.settings.routing, stage == "learning"
-    belief = believe(tables, config)
+    posterior = posterior_of(tables, config)
     if learning and not fit and tables.live.ratings.any():
-        belief = replace(belief, gap=np.minimum(belief.gap, believe(tables, config, live=False).gap))
-    belief = replace(belief, gap=belief.gap - penalties)
-    sd, requests = belief.sd, tables.traffic.sum(1)
-    level = max(float(requests @ belief.level / requests.sum()), 0.05)
+        posterior = replace(
+            posterior, gap=np.minimum(posterior.gap, posterior_of(tables, config, live=False).gap)
+        )
+    posterior = replace(posterior, gap=posterior.gap - penalties)
+    sd, requests = posterior.sd, tables.traffic.sum(1)
+    level = max(float(requests @ posterior.level / requests.sum()), 0.05)
     by_floor = (1 - routing.quality_floor) * level
 
     models = [config.models[name] for name in tables.models]
     prices = np.array([model.price_per_1k for model in models])
-    trust = trust_in_priors(tables, belief.gap, sd, prices, by_floor, learning=learning, strict=under_floor)
-    belief = with_parity(belief, tables, by_floor)
-    belief = replace(belief, gap=np.rint(belief.gap * GAP_UNITS) / GAP_UNITS)
+    trust = trust_in_priors(
+        tables, posterior.gap, sd, prices, by_floor, learning=learning, strict=under_floor
+    )
+    posterior = with_parity(posterior, tables, by_floor)
+    posterior = replace(posterior, gap=np.rint(posterior.gap * GAP_UNITS) / GAP_UNITS)
 
     output_tokens = np.rint(_output_tokens(tables))
     input_usd = np.array([model.cost_per_1k_input for model in models]) / 1000
     output_usd = np.array([model.cost_per_1k_output for model in models]) / 1000 * output_tokens
     open_traffic = tables.traffic * (1 - trust[:, None]).clip(1e-9)
-    allowance = NOTHING if under_floor else allow(tables, belief, 1 - trust, by_floor)
+    allowance = NOTHING if under_floor else allow(tables, posterior, 1 - trust, by_floor)
     least_baseline = max(baseline_everywhere(tables) - routing.holdout_rate, 0.0)
     frontier = Frontier(
-        belief, sd, open_traffic, tables.mean_band, input_usd, output_usd, least_baseline, allowance
+        posterior, sd, open_traffic, tables.mean_band, input_usd, output_usd, least_baseline, allowance
     )
     point = frontier.cheapest(allowance.loss)
 
@@ -67,7 +73,7 @@ def make_plan(
         least_baseline += lacking
         shares = mix.with_baseline(shares, least_baseline)
     if not learning:
-        shares = mix.cold((prices < prices[0]) * worth_trying(belief.gap, sd), routing.quality_floor)
+        shares = mix.cold((prices < prices[0]) * worth_trying(posterior.gap, sd), routing.quality_floor)
     for row in np.flatnonzero(trust):
         prior = tables.models.index(tables.groups[row].prior_model)
         shares[row] += trust[row] * (mix.followed(prior, prices, learning=learning) - shares[row])
@@ -76,14 +82,14 @@ def make_plan(
     plan = Plan(
         stage=stage,
         models=tables.models,
-        groups=tuple(_group_plans(tables, belief, sd, output_tokens, trust, shares)),
+        groups=tuple(_group_plans(tables, posterior, sd, output_tokens, trust, shares)),
         quality_per_usd=point.quality_per_usd,
         reach=point.reach,
         least_baseline=least_baseline,
         mean_band=tables.mean_band,
         bands=(int(bands[0]), int(bands[-1])),
-        level_slope=belief.level_slope,
-        gap_slope=belief.gap_slope,
+        level_slope=posterior.level_slope,
+        gap_slope=posterior.gap_slope,
     )
     # What follows a starting belief is the same at every floor.
     usd = tables.traffic @ np.array(BAND_TOKENS)[:, None] * input_usd + requests[:, None] * output_usd
@@ -100,16 +106,16 @@ def make_plan(
 
 
 def _group_plans(
-    tables: Tables, belief: Belief, sd: Floats, output_tokens: Floats, trust: Floats, shares: Floats
+    tables: Tables, posterior: Posterior, sd: Floats, output_tokens: Floats, trust: Floats, shares: Floats
 ) -> Iterator[GroupPlan]:
-    whole = np.rint([belief.gap * GAP_UNITS, sd * GAP_UNITS, output_tokens]).astype(int)
+    whole = np.rint([posterior.gap * GAP_UNITS, sd * GAP_UNITS, output_tokens]).astype(int)
     gaps, sds, tokens = whole.tolist()
     firm, rounded = (tables.live.ratings >= _FIRM_RATINGS).tolist(), shares.round(2).tolist()
     for row, group in enumerate(tables.groups):
         named_shares = zip(tables.models, rounded[row], strict=True)
         yield GroupPlan(
             group=group,
-            level=round(float(belief.level[row]), 3),
+            level=round(float(posterior.level[row]), 3),
             gaps=gaps[row],
             sds=sds[row],
             output_tokens=tokens[row],

@@ -5,16 +5,17 @@ from collections.abc import Mapping
 import numpy as np
 
 from turnout.config.load import Config
-from turnout.events import HOUR_MS, Counts
-from turnout.learning.belief import believe
+from turnout.domain.tally import Counts
+from turnout.domain.times import HOUR_MS
 from turnout.learning.bias import Silence
 from turnout.learning.drift import Break, Shift
 from turnout.learning.estimates import blocks_of, quality_kept
 from turnout.learning.evidence import JUDGED, POINTS, SPREAD
-from turnout.learning.groups import group_tag, model_tag
 from turnout.learning.history import FULL_WEIGHT, rows_of
-from turnout.learning.snapshot import Notice
+from turnout.learning.posterior import posterior_of
 from turnout.learning.tables import Tables
+from turnout.policy.groups import group_tag, model_tag
+from turnout.policy.snapshot import Notice
 
 RECENT_HOURS = 24
 _LEAST_RECENT_RATINGS = 500
@@ -30,7 +31,7 @@ def broken(
     """The model's old gaps, moved by the shift, are carried over as if a judge had seen a few answers."""
     index, carried = tables.models.index(model), Counts()
     if index:
-        gaps = believe(tables, config).gap[:, index] + shift.size
+        gaps = posterior_of(tables, config).gap[:, index] + shift.size
         ratings = tables.live.ratings[:, index]
         weights = np.rint(FULL_WEIGHT * ratings * min(1.0, _CARRIED_RATINGS / max(ratings.sum(), 1)))
         band = round(tables.mean_band)

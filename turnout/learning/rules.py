@@ -9,12 +9,13 @@ from msgspec.structs import replace
 
 from turnout.config.load import Config
 from turnout.config.rules import Rule
-from turnout.control import Control
-from turnout.events import DAY_MS, Counts
-from turnout.learning import fit
+from turnout.domain.tally import Counts, add, rows
+from turnout.domain.times import DAY_MS
+from turnout.learning import overkill
 from turnout.learning.rules_bounds import Ratings, moved_bounds
-from turnout.learning.rules_evidence import BASELINE, LEARNED, LENGTH, POINTS, PREFIX, RULE, TOTAL
-from turnout.learning.rules_state import (
+from turnout.learning.rules_evidence import BASELINE, LENGTH, PREFIX, RULE, SUCCESS, TOTAL
+from turnout.learning.rules_window import WINDOW_RATINGS, Window, extended, totals
+from turnout.policy.rule_states import (
     MAX_CONFIDENCE,
     OBSERVATION_BELOW,
     EvolvedRules,
@@ -22,11 +23,10 @@ from turnout.learning.rules_state import (
     can_evolve,
     starting_state,
 )
-from turnout.learning.rules_window import WINDOW_RATINGS, Window, extended, totals
-from turnout.learning.snapshot import Snapshot
-from turnout.pipeline.tally import add, rows
-from turnout.routing.cold_start import induced_rules
-from turnout.routing.rules import rules_in_force
+from turnout.policy.snapshot import Snapshot
+from turnout.rules.in_force import rules_in_force
+from turnout.rules.induced import LEARNED, induced_rules
+from turnout.state.control import Control
 
 MIN_BASELINE_RATINGS = 20
 STARTING_RATINGS = 20
@@ -54,7 +54,7 @@ class RuleLearning(msgspec.Struct, frozen=True, kw_only=True):
 
     seen: _Seen = _Seen()
     records: dict[str, _Record] = {}
-    matching: fit.Matching = fit.Matching()
+    matching: overkill.Matching = overkill.Matching()
 
 
 class _News(msgspec.Struct):
@@ -79,7 +79,7 @@ def evolve(
     records = _learned_records(learning.records, news, config.models, now_ms)
     changes = list(snapshot.changes)
     # An operator may take an induced rule over, under its id.
-    for rule in {r.id: r for r in (*induced_rules(config), *rules_in_force(config, control))}.values():
+    for rule in {r.id: r for r in (*induced_rules(config), *rules_in_force(config, control.rules))}.values():
         if rule.id not in news and rule.id not in learning.records:
             continue
         start = starting_state(rule, config.baseline)
@@ -91,7 +91,7 @@ def evolve(
             changes += _changes(rule, old.state, record.state)
         records[rule.id] = record
 
-    matching, verdicts = fit.refitted(
+    matching, verdicts = overkill.readjusted(
         learning.matching, fresh, config, silent, may_lower=snapshot.feedback_fit
     )
     states = {name: record.state for name, record in records.items()}
@@ -148,8 +148,8 @@ def _with_news(record: _Record, start: RuleState, news: _News, model: str, now_m
         return record
     firings, ratings, points = news.rule.get(model, (0, 0, 0))
     _, baseline_ratings, baseline_points = news.rule.get(BASELINE, (0, 0, 0))
-    own = extended(record.own, ratings, points / POINTS)
-    baseline = extended(record.baseline, baseline_ratings, baseline_points / POINTS)
+    own = extended(record.own, ratings, points / SUCCESS)
+    baseline = extended(record.baseline, baseline_ratings, baseline_points / SUCCESS)
     (count, successes), (baseline_count, baseline_successes) = totals(own), totals(baseline)
     known = baseline_count >= MIN_BASELINE_RATINGS and baseline_successes > 0
     baseline_rate = baseline_successes / baseline_count if known else None
@@ -175,7 +175,7 @@ def _with_lengths(by_length: dict[int, Ratings], news: Mapping[int, list[int]]) 
     merged = dict(by_length)
     for bucket, (ratings, points) in news.items():
         count, successes = merged.get(bucket, (0, 0))
-        merged[bucket] = count + ratings, min(max(successes + points / POINTS, 0), count + ratings)
+        merged[bucket] = count + ratings, min(max(successes + points / SUCCESS, 0), count + ratings)
     kept = WINDOW_RATINGS / max(WINDOW_RATINGS, sum(count for count, _ in merged.values()))
     return {
         bucket: (round(count * kept, 3), round(successes * kept, 3))

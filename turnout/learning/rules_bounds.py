@@ -6,7 +6,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from turnout.learning.rules_evidence import bucket_start, length_bucket
-from turnout.learning.rules_state import OBSERVATION_BELOW, RuleState
+from turnout.policy.rule_states import OBSERVATION_BELOW, RuleState
 
 Ratings = tuple[float, float]
 """How many ratings, and how many of them were successes."""

@@ -2,9 +2,10 @@
 
 import math
 
-from turnout.config.section import label_key
-from turnout.events import Counts, Outcome
-from turnout.pipeline.tally import row_key
+from turnout.domain.events import Outcome
+from turnout.domain.names import label_key
+from turnout.domain.tally import Counts, row_key
+from turnout.rules.induced import LEARNED
 
 PREFIX = "rules-"
 TOTAL = "rules-total"
@@ -18,8 +19,7 @@ MATCH = "rules-match"
 
 BASELINE = ""
 MATCHED, PASSED_OVER = "matched", "passed-over"
-LEARNED = "learned:"
-POINTS = 2
+SUCCESS = 2
 """A good rating's points. A neutral one has half, and a bad one none."""
 _BUCKETS_PER_DOUBLING = 4
 
@@ -29,7 +29,7 @@ def rule_evidence(outcome: Outcome) -> Counts:
     situation, model = request.situation, request.model
     rating = [0, 0]
     if quality is not None and response is not None and response.model == model:
-        rating = [1, POINTS if quality > 0.5 else POINTS // 2 if quality == 0.5 else 0]
+        rating = [1, SUCCESS if quality > 0.5 else SUCCESS // 2 if quality == 0.5 else 0]
     rated, on_baseline = bool(rating[0]), model == situation.baseline
 
     counts: Counts = {}

@@ -2,18 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from turnout.events import Counts
+from turnout.domain.tally import Counts, rows
 from turnout.learning.evidence import JUDGED, LIVE, POINTS, SPREAD, TRAFFIC
-from turnout.learning.groups import BANDS, MODEL_TAG_CHARS, Group, group_tag, model_tag
 from turnout.learning.history import FULL_WEIGHT
-from turnout.pipeline.tally import rows
-
-Floats = NDArray[np.floating[Any]]
+from turnout.policy.groups import BANDS, MODEL_TAG_CHARS, Group, group_tag, model_tag
+from turnout.policy.mix import Floats
 
 MAX_PLAN_BYTES = 250_000
 """The groups with the least traffic are left out of a plan that would be larger."""

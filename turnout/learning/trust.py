@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from turnout.learning.tables import Floats, Tables
+from turnout.learning.tables import Tables
+from turnout.policy.doubt import DOUBTED_SD, credit
+from turnout.policy.mix import Floats
 
-_DOUBTED_SD, _REFUTED_SD = 1.0, 2.5
 _LEAST_RATINGS = 10
-_PLAINLY_WORSE = -0.05
 
 
 def trust_in_priors(
@@ -39,14 +39,5 @@ def trust_in_priors(
         always_fires = group.by_rule and prior == 0
         if always_fires or not (learning and np.any(rivals & (prices < prices[prior]))):
             shortfall_sd = (-allowed_loss - gap[row, prior]) / (sd[row, prior] + 1e-9)
-            trust[row] = _credit(np.array(shortfall_sd + _DOUBTED_SD * strict)) if prior else 1.0
+            trust[row] = credit(np.array(shortfall_sd + DOUBTED_SD * strict)) if prior else 1.0
     return trust
-
-
-def worth_trying(gap: Floats, sd: Floats) -> Floats:
-    """While feedback cannot show that a model is good enough, it can still show that one is not."""
-    return np.maximum(_credit((_PLAINLY_WORSE - gap) / (sd + 1e-9)), 0.1)
-
-
-def _credit(shortfall_sd: Floats) -> Floats:
-    return ((_REFUTED_SD - shortfall_sd) / (_REFUTED_SD - _DOUBTED_SD)).clip(0, 1)

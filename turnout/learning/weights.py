@@ -2,11 +2,10 @@
 
 import math
 
-from turnout.events import Counts
+from turnout.domain.tally import Counts, row_key
+from turnout.feedback.fusion import WEIGHTS
 from turnout.learning.evidence import IMPLICIT, SIGNAL
 from turnout.learning.history import FULL_WEIGHT
-from turnout.pipeline.fusion import WEIGHTS
-from turnout.pipeline.tally import row_key
 
 NEW_REQUESTS = 100
 """The weights are looked at again once there are this many."""

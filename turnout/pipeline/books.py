@@ -4,16 +4,17 @@ from collections.abc import Iterable, Iterator
 
 import msgspec
 
-from turnout.accounting.accounts import accounts, unjoined
-from turnout.accounting.rows import fitted
-from turnout.events import HOUR_MS, Counts, Tally
-from turnout.identity import trace_parts
+from turnout.domain.events import Tally
+from turnout.domain.ids import trace_parts
+from turnout.domain.tally import Counts, add
+from turnout.domain.times import HOUR_MS
+from turnout.feedback.fusion import fuse
+from turnout.feedback.trace import Trace
 from turnout.learning.evidence import evidence
 from turnout.learning.rules_evidence import rule_evidence
-from turnout.pipeline.fusion import fuse
+from turnout.pipeline.accounts import accounts, unjoined
+from turnout.pipeline.bounded import within_size
 from turnout.pipeline.store import Store, under
-from turnout.pipeline.tally import add
-from turnout.pipeline.trace import Trace
 
 MAX_UNPOSTED = 2000
 ROWS_VERSION = 1
@@ -82,7 +83,7 @@ class Books:
                 hour=hour,
                 offset=page.offset,
                 learning=dict(page.learning),
-                accounts=fitted(page.accounts),
+                accounts=within_size(page.accounts),
             )
         self._unpublished.clear()
 

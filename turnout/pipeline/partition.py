@@ -14,15 +14,16 @@ import msgspec
 from msgspec.structs import replace
 
 from turnout.config.settings import FeedbackSettings
-from turnout.errors import Refused, TurnoutError
-from turnout.events import HOUR_MS, Escalation, Outcome, RequestEvent, SignalEvent, Tally, TraceEvent
-from turnout.identity import NO_SESSION, trace_parts, trace_prefix
+from turnout.domain.errors import Refused, TurnoutError
+from turnout.domain.events import Escalation, Outcome, RequestEvent, SignalEvent, Tally, TraceEvent
+from turnout.domain.ids import NO_SESSION, trace_parts, trace_prefix
+from turnout.domain.times import HOUR_MS
+from turnout.feedback.fusion import fuse, says_something
+from turnout.feedback.session import COPY_QUIET_US, MAX_RATED, Marks, Session, assess, marks_of, with_marks
+from turnout.feedback.trace import Standing, Trace, merged
+from turnout.feedback.turns import Turn, asked_within, repeated, with_turn
 from turnout.pipeline.books import Books
-from turnout.pipeline.fusion import fuse, says_something
-from turnout.pipeline.session import COPY_QUIET_US, MAX_RATED, Marks, Session, assess, marks_of, with_marks
 from turnout.pipeline.store import Store, under
-from turnout.pipeline.trace import Standing, Trace, merged
-from turnout.pipeline.turns import Turn, asked_within, repeated, with_turn
 
 STATE_VERSION = 1
 GRACE_MS = HOUR_MS

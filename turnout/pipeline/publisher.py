@@ -1,42 +1,25 @@
 """The pipeline's last stage: it sums the partitions' tallies, learns, and writes the policy's records."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
 
-from turnout.accounting.rows import fitted
 from turnout.config.load import Config
-from turnout.control import Control
-from turnout.events import DAY_MS, HOUR_MS, Counts, DayTotals, Event, Tally
+from turnout.domain.events import DayTotals, Event, Tally
+from turnout.domain.tally import Counts, add, difference
+from turnout.domain.times import DAY_MS, HOUR_MS
 from turnout.learning.learner import LearnerState, learn
 from turnout.learning.rules import RuleLearning, evolve
-from turnout.learning.snapshot import Snapshot
+from turnout.pipeline.bounded import within_size
 from turnout.pipeline.store import Store, under
-from turnout.pipeline.tally import add, difference
+from turnout.policy.records import LEDGER_DAYS, TALLY_DAYS, PolicyRecord, Update
+from turnout.policy.snapshot import Snapshot
+from turnout.state.control import Control
 
-TALLY_DAYS = 30
-LEDGER_DAYS = 400
 EVERY_VERSION_MS, MAX_RECENT_VERSIONS = 2 * HOUR_MS, 2000
 HOURLY_VERSION_MS = 7 * DAY_MS
 MAX_EARLIER_CHANGES = 60
-
-
-class PolicyRecord(NamedTuple):
-    """An entry of the compacted policy log: `update`, `version/<n>` or `day/<n>`. None deletes it."""
-
-    key: str
-    value: bytes | None
-
-
-class Update(Event, frozen=True, kw_only=True):
-    """Written at every update, also while the policy is frozen."""
-
-    count: int = 0
-    time_ms: int = 0
-    unpublished: Snapshot | None = None
-    """While frozen: what would have been published, for its estimates."""
 
 
 class _State(Event, frozen=True, kw_only=True):
@@ -119,7 +102,8 @@ class Publisher:
     def _day_records(self, now_ms: int) -> list[PolicyRecord]:
         today = now_ms // DAY_MS
         totals = [
-            DayTotals(day=day, time_ms=now_ms, accounts=fitted(self._days[day])) for day in self._changed_days
+            DayTotals(day=day, time_ms=now_ms, accounts=within_size(self._days[day]))
+            for day in self._changed_days
         ]
         records = [PolicyRecord(f"day/{total.day}", msgspec.json.encode(total)) for total in totals]
         days = sorted({*self._state.days, *self._changed_days})

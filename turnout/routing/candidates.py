@@ -4,9 +4,9 @@ from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from turnout.config.load import Config
-from turnout.errors import Refused
+from turnout.domain.errors import Refused
+from turnout.domain.facts import Ask, Caller
 from turnout.routing.eligibility import NOT_ALLOWED, ineligible
-from turnout.routing.request import Ask, Caller
 
 
 class Candidates(NamedTuple):

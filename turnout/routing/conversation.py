@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from turnout.identity import NO_SESSION, Keyring
-from turnout.routing.request import Ask, Caller
+from turnout.domain.facts import Ask, Caller
+from turnout.domain.ids import NO_SESSION, Keyring
 
 HASHED_CHARS = 4096
 """Of a longer text, its length and this much of each end are hashed."""

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from turnout.events import Arm, RequestEvent, Stay
+from turnout.domain.events import Arm, RequestEvent, Stay
 from turnout.semantics.reading import Reading
 
 

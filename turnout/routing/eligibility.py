@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from turnout.config.catalog import Model
 from turnout.config.load import Config
-from turnout.routing.request import Ask, Caller
+from turnout.domain.facts import Ask, Caller
 
 LEAST_TOKEN_SHARE = 0.75
 """The token estimate errs high. With no other model to turn to, the provider judges a prompt this close."""

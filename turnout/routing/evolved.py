@@ -4,9 +4,10 @@ from collections.abc import Mapping, Sequence
 
 from turnout.config.load import Config
 from turnout.config.rules import Rule
-from turnout.events import Situation
-from turnout.learning.rules_state import EvolvedRules, RuleState, starting_state
-from turnout.routing.cold_start import Prior, induced_rules
+from turnout.domain.events import Situation
+from turnout.policy.rule_states import EvolvedRules, RuleState, starting_state
+from turnout.routing.suggestion import Suggestion
+from turnout.rules.induced import induced_rules
 
 
 class Standings:
@@ -18,7 +19,7 @@ class Standings:
             for rule in (*induced_rules(config), *rules)
         }
 
-    def of(self, prior: Prior, evolved: EvolvedRules) -> tuple[RuleState, RuleState]:
+    def of(self, prior: Suggestion, evolved: EvolvedRules) -> tuple[RuleState, RuleState]:
         """As the rule was written, and as it is now."""
         rule_id = prior.rule_id or ""
         start = self._starts.get((rule_id, prior.model))

@@ -5,30 +5,30 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from turnout.accounting.cost import cost_usd
 from turnout.config.load import Config
 from turnout.config.rules import Rule
-from turnout.config.section import label_key
-from turnout.control import Control
-from turnout.events import Arm, RequestEvent, Situation, Stay, Usage
-from turnout.follower import Follower
-from turnout.identity import NO_SESSION, Keyring
-from turnout.learning.mix import TYPICAL_OUTPUT_TOKENS
-from turnout.learning.policy import Policy
-from turnout.rate import RateLimit, limits_for
+from turnout.domain.events import Arm, RequestEvent, Situation, Stay, Usage
+from turnout.domain.facts import Ask, Caller
+from turnout.domain.ids import NO_SESSION, Keyring
+from turnout.domain.names import label_key
+from turnout.policy.chances import Policy
+from turnout.policy.mix import TYPICAL_OUTPUT_TOKENS
 from turnout.routing import stickiness
 from turnout.routing.candidates import Candidates, candidates, refusal
-from turnout.routing.cold_start import Prior, declared_prior
 from turnout.routing.conversation import Conversation, conversation_of, prompt_hash, repeated_prompt
 from turnout.routing.decision import Choice, Decision
 from turnout.routing.draw import draw, is_held_out, with_holdout
 from turnout.routing.evolved import Standings, under_observation
-from turnout.routing.keywords import Text
-from turnout.routing.labels import IntentLabels
-from turnout.routing.request import Ask, Caller
-from turnout.routing.rules import Facts, Rulebook, rules_in_force
+from turnout.routing.intent_labels import IntentLabels
+from turnout.routing.rates import RateLimit, limits_for
+from turnout.routing.suggestion import Suggestion, declared_suggestion
+from turnout.rules.in_force import rules_in_force
+from turnout.rules.keywords import Text
+from turnout.rules.matching import Facts, Rulebook
 from turnout.semantics.reader import Reader
 from turnout.semantics.reading import Reading
+from turnout.state.control import Control
+from turnout.state.shared import SharedState
 
 STAY_REFRESH_MS = 300_000
 
@@ -47,9 +47,9 @@ class _Case(NamedTuple):
 
 
 class Router:
-    def __init__(self, config: Config, keyring: Keyring, follower: Follower) -> None:
+    def __init__(self, config: Config, keyring: Keyring, shared: SharedState) -> None:
         self._keyring = keyring
-        self._follower = follower
+        self._shared = shared
         self._labels = IntentLabels()
         self._limits: dict[str, RateLimit] = {}
         self.reader = Reader(config.settings.semantics, keyring.secret)
@@ -60,13 +60,13 @@ class Router:
         if config.settings.semantics != self.config.settings.semantics:
             self.reader = Reader(config.settings.semantics, self._keyring.secret)
         self.config = config
-        self._policy = Policy(self._follower.snapshot, config)
-        self._read_rules(self._follower.control)
+        self._policy = Policy(self._shared.snapshot, config)
+        self._read_rules(self._shared.control)
 
     @property
     def policy(self) -> Policy:
-        if self._policy.snapshot is not self._follower.snapshot:
-            self._policy = Policy(self._follower.snapshot, self.config)
+        if self._policy.snapshot is not self._shared.snapshot:
+            self._policy = Policy(self._shared.snapshot, self.config)
         return self._policy
 
     def decide(
@@ -85,8 +85,8 @@ class Router:
 
         `nonce` is `NONCE_BYTES` random bytes, and `untranslatable` says by model why its API falls short.
         """
-        if self._control is not self._follower.control:
-            self._read_rules(self._follower.control)
+        if self._control is not self._shared.control:
+            self._read_rules(self._shared.control)
         models = candidates(self.config, ask, caller, unhealthy, untranslatable or {})
         header = self._labels.admit(caller.intent, self._declared, now_ms) if caller.intent else None
         reading = reading or self.reader.read(ask, header, now_ms)
@@ -99,7 +99,7 @@ class Router:
         pin = self._pin(case)
         prior = None if pin else self._prior(case)
         situation = _situation(case, prior, pin)
-        stay = self._follower.stay(conversation.id, now_ms) if conversation.continues else None
+        stay = self._shared.stay(conversation.id, now_ms) if conversation.continues else None
         choice = pin or self._routed(case, situation, prior, stay)
         event = RequestEvent(
             id=self._keyring.new_trace_id(now_ms, conversation.session, nonce),
@@ -129,7 +129,7 @@ class Router:
         )
 
     def _read_rules(self, control: Control) -> None:
-        rules = rules_in_force(self.config, control)
+        rules = rules_in_force(self.config, control.rules)
         self._control, self._rulebook = control, Rulebook(rules)
         self._standings = Standings(self.config, rules)
         self._limits = limits_for({rule.id: rule.rate_limit for rule in rules}, self._limits)
@@ -160,16 +160,16 @@ class Router:
             wanted = [rule.action.model, *([models.baseline] if chain is None else chain)]
             if (choice := _pinned(models, "pinned-rule", wanted)) and self._within_limit(rule, case):
                 return choice._replace(rule_id=rule.id)
-        if case.arm != "baseline" and self._follower.is_escalated(case.conversation.session, case.now_ms):
+        if case.arm != "baseline" and self._shared.is_escalated(case.conversation.session, case.now_ms):
             return Choice(max(models.healthy, key=self.config.strength.__getitem__), "escalated", case.arm)
         return None
 
-    def _prior(self, case: _Case) -> Prior | None:
+    def _prior(self, case: _Case) -> Suggestion | None:
         evolved, chars = self.policy.snapshot.rules, case.facts.chars
         # A model that was seen to fail at this length must not come back as a later choice.
         usable = list(case.models.healthy)
         for rule in self._rulebook.matching(case.facts, pinned=False, own_length=False):
-            prior = Prior(rule.action.model, "rule", "rule", rule.id, rule.action.fallback_chain)
+            prior = Suggestion(rule.action.model, "rule", "rule", rule.id, rule.action.fallback_chain)
             if prior.model in usable:
                 written, state = self._standings.of(prior, evolved)
                 if state.admits(chars) and self._within_limit(rule, case):
@@ -181,8 +181,8 @@ class Router:
         output_tokens = min(case.ask.max_output_tokens or 10**9, TYPICAL_OUTPUT_TOKENS)
         usage = Usage(input_tokens=case.ask.input_tokens, output_tokens=output_tokens)
         models = [self.config.models[name] for name in usable]
-        costs = {model.name: cost_usd(model, usage) for model in models}
-        while declared := declared_prior(case.reading, models, costs, evolved.adjustments):
+        costs = {model.name: model.prices.cost_usd(usage) for model in models}
+        while declared := declared_suggestion(case.reading, models, costs, evolved.adjustments):
             _, state = self._standings.of(declared, evolved)
             if state.admits(chars):
                 return declared._replace(observed=state.observed)
@@ -193,7 +193,9 @@ class Router:
         limit = self._limits.get(rule.id)
         return limit is None or (limit.wait_ms(case.now_ms) == 0 if case.dry_run else limit.take(case.now_ms))
 
-    def _routed(self, case: _Case, situation: Situation, prior: Prior | None, stay: Stay | None) -> Choice:
+    def _routed(
+        self, case: _Case, situation: Situation, prior: Suggestion | None, stay: Stay | None
+    ) -> Choice:
         config, baseline = self.config, situation.baseline
         if case.arm == "baseline":
             return Choice(baseline, "baseline" if self._control.mode == "baseline" else "shadow", case.arm)
@@ -251,7 +253,7 @@ class Router:
             stay = replace(known, time_ms=case.now_ms)
         else:
             stay = stickiness.stay_after(event, case.now_ms)
-        self._follower.remember(stay)
+        self._shared.remember(stay)
         return stay
 
 
@@ -262,7 +264,7 @@ def _pinned(models: Candidates, reason: str, wanted: list[str | None]) -> Choice
     return Choice(able[0], reason, "pinned", tuple(able[1:])) if able else None
 
 
-def _situation(case: _Case, prior: Prior | None, pin: Choice | None) -> Situation:
+def _situation(case: _Case, prior: Suggestion | None, pin: Choice | None) -> Situation:
     reading, needs = case.reading, case.reading.needs
     return Situation(
         intent=reading.intent,

@@ -4,10 +4,9 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-import msgspec
-
 from turnout.config.catalog import Model
-from turnout.config.section import label_key
+from turnout.domain.names import label_key
+from turnout.policy.rule_states import Adjustments
 from turnout.semantics.intents import Needs
 from turnout.semantics.reading import Reading
 
@@ -21,15 +20,6 @@ _SLOW_MS = 3000
 class Match(NamedTuple):
     model: str
     reason: str
-
-
-class Adjustments(msgspec.Struct, frozen=True, omit_defaults=True):
-    """What overkill and underkill have taught, in points of the 0-10 scale."""
-
-    thresholds: dict[str, float] = {}
-    """Added to what a request asks for, by the `label_key` of its intent."""
-    scores: dict[str, float] = {}
-    """Added, in whole points, to a model's declared strength and breadth."""
 
 
 class _Rated(NamedTuple):
@@ -59,7 +49,7 @@ def match(
 
     qualified = _qualified(rated, needs, shift, margin=0.0)
     if not qualified:
-        best = max(rated, key=lambda each: _fit(each, needs))
+        best = max(rated, key=lambda each: _suitability(each, needs))
         return None if dearer_undeclared else Match(best.model.name, "semantic-none-qualified")
 
     cheapest = qualified[0]
@@ -100,7 +90,7 @@ def _stronger(one: _Rated, other: _Rated) -> bool:
     return one.strength + one.breadth > other.strength + other.breadth
 
 
-def _fit(rated: _Rated, needs: Needs) -> float:
+def _suitability(rated: _Rated, needs: Needs) -> float:
     latency_ms = rated.model.latency_p95_ms
     speed = 0.0 if latency_ms is None else max(0.0, 1 - latency_ms / _SLOW_MS)
     return (

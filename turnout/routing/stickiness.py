@@ -4,11 +4,10 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
-from turnout.accounting.cost import cost_usd
 from turnout.config.load import Config
-from turnout.config.section import label_key
-from turnout.events import RequestEvent, Situation, Stay, Usage
-from turnout.learning.mix import TYPICAL_OUTPUT_TOKENS
+from turnout.domain.events import RequestEvent, Situation, Stay, Usage
+from turnout.domain.names import label_key
+from turnout.policy.mix import TYPICAL_OUTPUT_TOKENS
 from turnout.semantics.intents import Needs
 from turnout.semantics.reading import Reading
 
@@ -93,7 +92,7 @@ def worth_switching(
 
     def price(name: str, cached_tokens: int = 0) -> float:
         usage = Usage(input_tokens=tokens, cached_tokens=cached_tokens, output_tokens=TYPICAL_OUTPUT_TOKENS)
-        return cost_usd(config.models[name], usage)
+        return config.models[name].prices.cost_usd(usage)
 
     def may_move(name: str) -> bool:
         if config.strength[name] > config.strength[stay.model]:

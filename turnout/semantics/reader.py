@@ -8,11 +8,11 @@ from typing import NamedTuple
 from cachetools import TTLCache
 from msgspec.structs import replace
 
-from turnout.config.section import label_key
 from turnout.config.semantics import HASHED_NGRAMS, OwnIntent, SemanticSettings
-from turnout.errors import ConfigError
-from turnout.events import HOUR_MS
-from turnout.routing.request import Ask
+from turnout.domain.errors import ConfigError
+from turnout.domain.facts import Ask
+from turnout.domain.names import label_key
+from turnout.domain.times import HOUR_MS
 from turnout.semantics import shape
 from turnout.semantics.encoder import Encoder
 from turnout.semantics.intents import (
@@ -33,7 +33,7 @@ from turnout.semantics.reading import Reading
 from turnout.semantics.tasks import CONFIDENT, LONG_CHARS, Task, TaskClassifier
 from turnout.semantics.text import excerpt
 
-__all__ = ["Reader", "Reading", "fitted"]
+__all__ = ["Reader", "Reading", "trained"]
 
 CACHE_ENTRIES = 10_000
 _TURNS_BACK = 6
@@ -53,19 +53,19 @@ class _Turn(NamedTuple):
     """Whether the message leans on an earlier one for its task."""
 
 
-class Fitted(NamedTuple):
+class Trained(NamedTuple):
     encoder: Encoder
     tasks: TaskClassifier
     own: OwnIntents | None
 
 
 @lru_cache(maxsize=2)
-def fitted(settings: SemanticSettings) -> Fitted:
+def trained(settings: SemanticSettings) -> Trained:
     """The slow part of building a `Reader`. It may run in a thread, and may raise `ConfigError`."""
     encoder = load_encoder(settings.encoder)
     tasks = TaskClassifier(encoder, {label_key(intent.name): intent.examples for intent in settings.intents})
     examples = {intent.name: intent.examples for intent in _own(settings) if intent.examples}
-    return Fitted(encoder, tasks, OwnIntents(encoder, tasks, examples) if examples else None)
+    return Trained(encoder, tasks, OwnIntents(encoder, tasks, examples) if examples else None)
 
 
 def _own(settings: SemanticSettings) -> list[OwnIntent]:
@@ -76,7 +76,7 @@ class Reader:
     """Not thread-safe."""
 
     def __init__(self, settings: SemanticSettings, secret: bytes) -> None:
-        self._encoder, self._tasks, self._own = fitted(settings)
+        self._encoder, self._tasks, self._own = trained(settings)
         self._projection = Projection(secret)
         self._space = f"{self._encoder.name}:{self._projection.key_id}"
         self._declared = {

@@ -9,7 +9,7 @@ from huggingface_hub import hf_hub_download
 from huggingface_hub.errors import EntryNotFoundError
 from tokenizers import Tokenizer, Truncation
 
-from turnout.errors import ConfigError
+from turnout.domain.errors import ConfigError
 from turnout.semantics.encoder import Encoded, Floats
 from turnout.semantics.ngrams import HashedNgrams
 from turnout.semantics.shape import has_wide_characters

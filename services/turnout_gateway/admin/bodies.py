@@ -6,7 +6,7 @@ import msgspec
 from fastapi import Request
 
 from turnout.config.document import MAX_DOCUMENT_BYTES, Document
-from turnout.errors import ConfigError
+from turnout.domain.errors import ConfigError
 from turnout_gateway.web.dependencies import read_body
 
 

@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING
 
 import structlog
 
-from turnout.accounting.daily_file import save_daily_report
-from turnout.accounting.page import date_of
-from turnout.events import DAY_MS
+from turnout.domain.times import DAY_MS, date_of
+from turnout.reports.daily_file import save_daily_report
 
 if TYPE_CHECKING:
     from turnout_gateway.gateway import Gateway
@@ -24,13 +23,13 @@ REST_FACTOR = 200
 async def write_daily_reports(gateway: "Gateway") -> None:
     def save(today: date) -> float:
         start_sec = time.thread_time()
-        save_daily_report(gateway.follower, gateway.config, today)
+        save_daily_report(gateway.shared, gateway.config, today)
         return time.thread_time() - start_sec
 
     written, problem = None, None
     while True:
         today, cpu_sec = date_of(gateway.now_ms() // DAY_MS), 0.0
-        if written != (state := (today, gateway.follower.update.count)):
+        if written != (state := (today, gateway.shared.update.count)):
             written = state
             try:
                 cpu_sec, problem = await asyncio.to_thread(save, today), None

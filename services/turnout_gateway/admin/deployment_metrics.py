@@ -4,12 +4,12 @@ from typing import TYPE_CHECKING, get_args
 
 from prometheus_client import Gauge
 
-from turnout.accounting.rows import Join, grouped
-from turnout.accounting.saving import savings
-from turnout.control import Mode
-from turnout.critic_runs import critic_status
-from turnout.events import DAY_MS
-from turnout.learning.snapshot import Interval
+from turnout.domain.account_rows import Join, grouped
+from turnout.domain.times import DAY_MS
+from turnout.policy.snapshot import Interval
+from turnout.reports.saving import savings
+from turnout.state.commands import Mode
+from turnout.state.critic_runs import critic_status
 
 if TYPE_CHECKING:
     from turnout_gateway.gateway import Gateway
@@ -25,7 +25,7 @@ class DeploymentMetrics:
 
     def refresh(self) -> None:
         gateway = self._gateway
-        metrics, follower, now_ms = gateway.metrics, gateway.follower, gateway.now_ms()
+        metrics, shared, now_ms = gateway.metrics, gateway.shared, gateway.now_ms()
         status = gateway.transport.status()
         metrics.end_offset.clear()
         metrics.committed_offset.clear()
@@ -36,25 +36,25 @@ class DeploymentMetrics:
             )
         metrics.event_age.set(status.event_age_sec)
         metrics.dead_letters.set(status.dead_letters)
-        metrics.policy_age.set(max(0, now_ms - (follower.update.time_ms or self._started_ms)) / 1000)
+        metrics.policy_age.set(max(0, now_ms - (shared.update.time_ms or self._started_ms)) / 1000)
         metrics.policy_interval.set(gateway.config.settings.rule_engine.rule_update_interval_sec)
         for mode in get_args(Mode):
-            metrics.policy_mode.labels(mode).set(mode == follower.control.mode)
+            metrics.policy_mode.labels(mode).set(mode == shared.control.mode)
         metrics.reload_failed.set(gateway.operations.live.problem is not None)
 
-        run = follower.control.critic
+        run = shared.control.critic
         critic = critic_status(run, gateway.config.settings, now_ms)
         metrics.critic_failed.set(critic["state"] == "failed")
         metrics.critic_last_run.set(run.started_ms / 1000 if run and critic["last_run"] else 0)
         metrics.critic_last_success.set(run.verdict.time_ms / 1000 if run and run.verdict else 0)
 
         self._set_evidence()
-        if self._books_read != (state := (now_ms // DAY_MS, follower.update.time_ms)):
+        if self._books_read != (state := (now_ms // DAY_MS, shared.update.time_ms)):
             self._books_read = state
             self._set_books(now_ms // DAY_MS)
 
     def _set_evidence(self) -> None:
-        metrics, config, learned = self._gateway.metrics, self._gateway.config, self._gateway.follower.learned
+        metrics, config, learned = self._gateway.metrics, self._gateway.config, self._gateway.shared.learned
         estimates = learned.estimates
         metrics.quality_floor.set(config.settings.routing.quality_floor)
         metrics.feedback_fit.set(learned.feedback_fit)
@@ -77,8 +77,8 @@ class DeploymentMetrics:
                     metrics.model_cost.labels(model.model).set(model.cost_usd)
 
     def _set_books(self, day: int) -> None:
-        metrics, follower = self._gateway.metrics, self._gateway.follower
-        yesterday, today = (totals.accounts if (totals := follower.day(n)) else {} for n in (day - 1, day))
+        metrics, shared = self._gateway.metrics, self._gateway.shared
+        yesterday, today = (totals.accounts if (totals := shared.day(n)) else {} for n in (day - 1, day))
         books = savings(today)
         for chooser in books.__struct_fields__:
             metrics.today_cost.labels(chooser).set(getattr(books, chooser).cost_usd)

@@ -4,9 +4,9 @@ from datetime import datetime
 
 import msgspec
 
-from turnout.accounting.page import moment
-from turnout.follower import Follower
-from turnout.learning.snapshot import Interval
+from turnout.domain.times import moment
+from turnout.policy.snapshot import Interval
+from turnout.state.shared import SharedState
 
 
 class Version(msgspec.Struct, frozen=True, kw_only=True):
@@ -22,13 +22,13 @@ class Version(msgspec.Struct, frozen=True, kw_only=True):
 class History:
     """Reading a snapshot is slow, so each is read once for as long as it is kept."""
 
-    def __init__(self, follower: Follower) -> None:
-        self._follower = follower
+    def __init__(self, shared: SharedState) -> None:
+        self._shared = shared
         self._known: dict[tuple[int, int], Version] = {}
 
     def page(self, limit: int, before: int | None, *, changed_only: bool) -> list[Version]:
         """Newest first. `changed_only` keeps the version in force too, and the one before each change."""
-        numbers, in_force = self._follower.versions(), self._follower.snapshot.version
+        numbers, in_force = self._shared.versions(), self._shared.snapshot.version
         pairs = list(zip([0, *numbers], numbers, strict=False))
         known = self._known = {pair: self._known[pair] for pair in pairs if pair in self._known}
         found: list[Version] = []
@@ -44,7 +44,7 @@ class History:
         return found
 
     def _read(self, previous: int, number: int) -> Version | None:
-        snapshot = self._follower.version(number)
+        snapshot = self._shared.version(number)
         if snapshot is None:
             return None
         return Version(

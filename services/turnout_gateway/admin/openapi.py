@@ -8,12 +8,12 @@ from fastapi import FastAPI
 from fastapi.openapi.utils import get_openapi
 from pydantic.json_schema import models_json_schema
 
-from turnout.accounting.cost_report import CostReport
-from turnout.accounting.ledger import Ledger
-from turnout.accounting.routing_report import RoutingReport
-from turnout.accounting.shadow_report import ShadowReport
 from turnout.config.rules import MAX_RULES, Rule
-from turnout.feedback import MAX_BATCH, Feedback
+from turnout.feedback.intake import MAX_BATCH, Feedback
+from turnout.reports.cost_report import CostReport
+from turnout.reports.ledger import Ledger
+from turnout.reports.routing_report import RoutingReport
+from turnout.reports.shadow_report import ShadowReport
 from turnout_gateway.admin import openapi_shapes as shapes
 from turnout_gateway.admin.history import Version
 from turnout_gateway.admin.openapi_shapes import Schema, listed, named

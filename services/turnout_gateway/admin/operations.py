@@ -9,11 +9,11 @@ import msgspec
 import structlog
 
 from turnout.config.load import Config, require_callable
-from turnout.config.reload import LiveConfig
-from turnout.control import MAX_COMMAND_BYTES, Command
-from turnout.errors import Refused, TurnoutError
-from turnout.rule_changes import idle_rules, require_changes_survive
-from turnout.semantics.reader import fitted
+from turnout.domain.errors import Refused, TurnoutError
+from turnout.rules.editing import idle_rules, require_changes_survive
+from turnout.semantics.reader import trained
+from turnout.state.commands import MAX_COMMAND_BYTES, Command
+from turnout.state.reload import LiveConfig
 from turnout_gateway.admin.daily_report import write_daily_reports
 from turnout_gateway.admin.deployment_metrics import DeploymentMetrics
 from turnout_gateway.admin.history import History
@@ -45,14 +45,14 @@ class Operations:
     def __init__(self, gateway: "Gateway") -> None:
         self._gateway = gateway
         self.live = LiveConfig(gateway.config, gateway.env, gateway.keyring, self._require_usable)
-        self.history = History(gateway.follower)
+        self.history = History(gateway.shared)
         self.changing = asyncio.Lock()
         """Held from checking a change to the rules or the config until it is in force here."""
         self._following = asyncio.Lock()
         gateway.metrics.refreshers.append(DeploymentMetrics(gateway).refresh)
 
     async def start(self) -> None:
-        """Call once the follower has caught up, and before the first request."""
+        """Call once the shared state has caught up, and before the first request."""
         await self._follow_reload()
         self._gateway.spawn(self._follow_reloads(), standing=True)
         self._gateway.spawn(write_daily_reports(self._gateway), standing=True)
@@ -60,7 +60,9 @@ class Operations:
     async def config_problem(self) -> str | None:
         """What an operator has asked for that is not in force here."""
         problems = [self.live.problem]
-        if idle := await asyncio.to_thread(idle_rules, self._gateway.config, self._gateway.follower.control):
+        if idle := await asyncio.to_thread(
+            idle_rules, self._gateway.config, self._gateway.shared.control.rules
+        ):
             problems.append(
                 f"rules that lack their model or parent do not fire: {', '.join(sorted(idle)[:10])}"
             )
@@ -74,7 +76,7 @@ class Operations:
         if len(msgspec.json.encode(command)) > MAX_COMMAND_BYTES:
             raise Refused(f"a change is limited to {MAX_COMMAND_BYTES} bytes", code="too_large", status=413)
         await self._gateway.transport.command(command)
-        change = next((c for c in self._gateway.follower.control.history if c.id == command.id), None)
+        change = next((c for c in self._gateway.shared.control.history if c.id == command.id), None)
         if change:
             log.info("operator_change", change_id=change.id, summary=change.summary)
         return change is not None
@@ -86,8 +88,8 @@ class Operations:
             command, config, restart_needed = await asyncio.to_thread(
                 self.live.read_files, stamp["id"], stamp["time_ms"], wall_clock_ms
             )
-            control = gateway.follower.control
-            await asyncio.to_thread(require_changes_survive, gateway.config, config, control)
+            control = gateway.shared.control
+            await asyncio.to_thread(require_changes_survive, gateway.config, config, control.rules)
             await self.send(command)
             await self._follow_reload()
         return Reloaded(
@@ -105,7 +107,7 @@ class Operations:
     async def _follow_reload(self) -> None:
         gateway = self._gateway
         async with self._following:
-            control = gateway.follower.control
+            control = gateway.shared.control
             if not self.live.is_behind(control):
                 return
             try:
@@ -119,4 +121,4 @@ class Operations:
 
     def _require_usable(self, config: Config) -> None:
         require_callable(config, self._gateway.env)
-        fitted(config.settings.semantics)  # on this thread, so that the swap on the event loop is quick
+        trained(config.settings.semantics)  # on this thread, so that the swap on the event loop is quick

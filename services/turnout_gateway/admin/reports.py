@@ -6,13 +6,13 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Depends, Query, Response
 
-from turnout.accounting.cost_report import CostReport, cost_page, cost_report
-from turnout.accounting.ledger import ledger, ledger_csv
-from turnout.accounting.page import date_of, markdown
-from turnout.accounting.period import Period, chosen_days
-from turnout.accounting.routing_report import routing_report
-from turnout.accounting.shadow_report import shadow_report
-from turnout.events import DAY_MS
+from turnout.domain.times import DAY_MS, date_of
+from turnout.reports.cost_report import CostReport, cost_page, cost_report
+from turnout.reports.ledger import ledger, ledger_csv
+from turnout.reports.page import markdown
+from turnout.reports.period import Period, chosen_days
+from turnout.reports.routing_report import routing_report
+from turnout.reports.shadow_report import shadow_report
 from turnout_gateway.gateway import Gateway
 from turnout_gateway.web.dependencies import ADMIN, TheGateway, json_response
 
@@ -26,7 +26,7 @@ async def _days(
     first: Annotated[date | None, Query(alias="from", description="The first day, in UTC.")] = None,
     last: Annotated[date | None, Query(alias="to", description="The last day. Default: today.")] = None,
 ) -> tuple[date, date]:
-    return chosen_days(gateway.follower, first, last or date_of(gateway.now_ms() // DAY_MS), all_kept=False)
+    return chosen_days(gateway.shared, first, last or date_of(gateway.now_ms() // DAY_MS), all_kept=False)
 
 
 Days = Annotated[tuple[date, date], Depends(_days)]
@@ -46,14 +46,14 @@ async def get_cost_report(gateway: TheGateway, days: Days) -> Response:
 
 @router.get("/api/v1/reports/routing")
 async def get_routing_report(gateway: TheGateway, days: Days) -> Response:
-    period = await asyncio.to_thread(Period.of, gateway.follower, *days)
-    evidence = gateway.follower.learned.estimates
+    period = await asyncio.to_thread(Period.of, gateway.shared, *days)
+    evidence = gateway.shared.learned.estimates
     return json_response(await asyncio.to_thread(routing_report, period, gateway.config, evidence))
 
 
 @router.get("/api/v1/reports/shadow")
 async def get_shadow_report(gateway: TheGateway, days: Days) -> Response:
-    period = await asyncio.to_thread(Period.of, gateway.follower, *days)
+    period = await asyncio.to_thread(Period.of, gateway.shared, *days)
     return json_response(await asyncio.to_thread(shadow_report, period, gateway.config))
 
 
@@ -61,11 +61,11 @@ async def get_shadow_report(gateway: TheGateway, days: Days) -> Response:
 async def get_ledger(
     gateway: TheGateway, days: Days, form: Annotated[Literal["json", "csv"], Query(alias="format")] = "json"
 ) -> Response:
-    book = await asyncio.to_thread(ledger, gateway.follower, gateway.config, *days)
+    book = await asyncio.to_thread(ledger, gateway.shared, gateway.config, *days)
     if form == "json":
         return json_response(book)
     return Response(await asyncio.to_thread(ledger_csv, book), media_type="text/csv", headers=_TEXT_ONLY)
 
 
 def _costs(gateway: Gateway, days: tuple[date, date]) -> CostReport:
-    return cost_report(Period.of(gateway.follower, *days), gateway.config, gateway.follower.learned.estimates)
+    return cost_report(Period.of(gateway.shared, *days), gateway.config, gateway.shared.learned.estimates)

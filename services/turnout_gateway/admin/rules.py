@@ -8,9 +8,10 @@ from starlette.exceptions import HTTPException
 
 from turnout.config.document import Document
 from turnout.config.rules import Rule, RulesFile
-from turnout.errors import Refused, Unavailable
-from turnout.learning.rules_listing import ListedRule, list_rules
-from turnout.rule_changes import change_rules
+from turnout.domain.errors import Refused, Unavailable
+from turnout.rules.editing import checked_edit
+from turnout.rules.listing import ListedRule, list_rules
+from turnout.state.commands import ChangeRules
 from turnout_gateway.admin.bodies import read_document
 from turnout_gateway.gateway import Gateway
 from turnout_gateway.web.dependencies import ADMIN, TheGateway, json_response
@@ -77,7 +78,7 @@ async def put_rule(rule_id: str, request: Request, gateway: TheGateway) -> Respo
 @router.delete("/api/v1/rules/{rule_id:path}", status_code=204)
 async def delete_rule(rule_id: str, gateway: TheGateway) -> Response:
     """Deletes an operator's rule. One from the files stays deleted until it is put back."""
-    if not gateway.follower.control.rules.get(rule_id):  # a stored rule whose model has gone is not listed
+    if not gateway.shared.control.rules.get(rule_id):  # a stored rule whose model has gone is not listed
         origin = (await _found(gateway, rule_id)).rule.origin
         if origin != "operator" and all(rule.id != rule_id for rule in gateway.config.rules):
             mend = "its model's capabilities" if origin == "induced" else "an override or a pinned rule"
@@ -104,12 +105,13 @@ async def _change(gateway: Gateway, changes: Mapping[str, Rule | None], *, must_
     operations = gateway.operations
     async with operations.changing:
         for _ in range(MAX_TRIES):
-            control, stamp = gateway.follower.control, operations.stamp()
+            control, stamp = gateway.shared.control, operations.stamp()
             if must_be_new and (taken := changes.keys() & await _listed(gateway)):
                 message = f"id: a rule has the id {min(taken)!r} already; replace it with PUT"
                 raise Refused(message, code="rule_exists", status=409, field="id")
-            command = await asyncio.to_thread(
-                change_rules, gateway.config, control, changes, stamp["id"], stamp["time_ms"]
+            edit = await asyncio.to_thread(checked_edit, gateway.config, control.rules, changes)
+            command = ChangeRules(
+                **stamp, rules=edit.written, forget=edit.as_in_files, checked_at=control.rules_revision
             )
             if await operations.send(command):
                 return
@@ -117,9 +119,9 @@ async def _change(gateway: Gateway, changes: Mapping[str, Rule | None], *, must_
 
 
 async def _listed(gateway: Gateway) -> dict[str, ListedRule]:
-    follower = gateway.follower
+    shared = gateway.shared
     listed: dict[str, ListedRule] = {}
-    for entry in await asyncio.to_thread(list_rules, gateway.config, follower.control, follower.snapshot):
+    for entry in await asyncio.to_thread(list_rules, gateway.config, shared.control.rules, shared.snapshot):
         listed.setdefault(entry.rule.id, entry)  # the operator's come first
     return listed
 

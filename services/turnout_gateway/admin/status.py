@@ -7,14 +7,13 @@ from typing import Any, Literal
 import msgspec
 from fastapi import APIRouter, Response
 
-from turnout.accounting.page import date_of, moment
-from turnout.accounting.period import Period
-from turnout.accounting.saving import Savings, savings
 from turnout.config.load import Config
-from turnout.control import Mode
-from turnout.critic_runs import critic_status
-from turnout.events import DAY_MS
-from turnout.learning.snapshot import Estimates, Part
+from turnout.domain.times import DAY_MS, date_of, moment
+from turnout.policy.snapshot import Estimates, Part
+from turnout.reports.period import Period
+from turnout.reports.saving import Savings, savings
+from turnout.state.commands import Mode
+from turnout.state.critic_runs import critic_status
 from turnout_gateway.web.dependencies import ADMIN, TheGateway, json_response
 
 router = APIRouter(dependencies=[ADMIN])
@@ -80,16 +79,16 @@ class Evidence(Estimates, frozen=True, kw_only=True):
 
 @router.get("/api/v1/evolution/status")
 async def get_status(gateway: TheGateway) -> Response:
-    follower, transport, now_ms = gateway.follower, gateway.transport.status(), gateway.now_ms()
-    learned, settings = follower.learned, gateway.config.settings
+    shared, transport, now_ms = gateway.shared, gateway.transport.status(), gateway.now_ms()
+    learned, settings = shared.learned, gateway.config.settings
     until_ms = learned.silent_until_ms
     is_silent = settings.evolution_agent.silent_period_sec > 0 if until_ms is None else now_ms < until_ms
     is_blind = transport.degraded is not None and not transport.lag
     health = {name: gateway.health.of(name, now_ms) for name in gateway.config.catalog}
     return json_response(
         Status(
-            policy_version=follower.snapshot.version,
-            mode=follower.control.mode,
+            policy_version=shared.snapshot.version,
+            mode=shared.control.mode,
             kafka_lag=None if is_blind else sum(lag.messages for lag in transport.lag),
             lag=msgspec.convert([lag._asdict() for lag in transport.lag], list[PartitionLag]),
             transport=transport.mode,
@@ -98,9 +97,9 @@ async def get_status(gateway: TheGateway) -> Response:
             dropped_events=transport.dropped_events,
             dead_letters=transport.dead_letters,
             silent_period=SilentPeriod(active=is_silent, until=moment(until_ms)),
-            last_update=moment(follower.update.time_ms),
-            update_count=follower.update.count,
-            critic=critic_status(follower.control.critic, settings, now_ms),
+            last_update=moment(shared.update.time_ms),
+            update_count=shared.update.count,
+            critic=critic_status(shared.control.critic, settings, now_ms),
             feedback=FeedbackFitness(fit=learned.feedback_fit, note=learned.feedback_note),
             notices=[
                 Retreat(id=n.id, time=moment(n.time_ms), kind=n.kind, model=n.model, message=n.message)
@@ -116,17 +115,17 @@ async def get_status(gateway: TheGateway) -> Response:
 @router.get("/api/v1/evidence")
 async def get_evidence(gateway: TheGateway) -> Response:
     """What was saved and what that cost in quality, with intervals, and today's books."""
-    follower, config, today = gateway.follower, gateway.config, date_of(gateway.now_ms() // DAY_MS)
-    learned = follower.learned
+    shared, config, today = gateway.shared, gateway.config, date_of(gateway.now_ms() // DAY_MS)
+    learned = shared.learned
     estimates = msgspec.structs.asdict(learned.estimates)
     estimates["baseline"] = learned.estimates.baseline or config.baseline
     return json_response(
         Evidence(
             **estimates,
             quality_floor=config.settings.routing.quality_floor,
-            policy_version=follower.snapshot.version,
+            policy_version=shared.snapshot.version,
             feedback=FeedbackFitness(fit=learned.feedback_fit, note=learned.feedback_note),
-            today=await asyncio.to_thread(lambda: savings(Period.of(follower, today, today).accounts)),
+            today=await asyncio.to_thread(lambda: savings(Period.of(shared, today, today).accounts)),
         )
     )
 

@@ -8,12 +8,13 @@ import msgspec
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import Field
 
-from turnout.accounting.page import moment
-from turnout.config.section import Name, Section, label_key, likely_mend
-from turnout.control import MAX_OVERRIDES, Mode, SetMode, SetOverride
-from turnout.errors import Refused
-from turnout.events import HOUR_MS
-from turnout.learning.snapshot import Snapshot
+from turnout.config.section import Name, Section
+from turnout.domain.errors import Refused
+from turnout.domain.names import label_key, likely_mend
+from turnout.domain.times import HOUR_MS, moment
+from turnout.policy.snapshot import Snapshot
+from turnout.state.commands import Mode, SetMode, SetOverride
+from turnout.state.control import MAX_OVERRIDES
 from turnout_gateway.admin.bodies import read_document
 from turnout_gateway.gateway import Gateway
 from turnout_gateway.web.dependencies import ADMIN, TheGateway, json_response
@@ -105,8 +106,8 @@ async def get_versions(
 @router.post("/api/v1/policy/rollback")
 async def roll_back(request: Request, gateway: TheGateway) -> Response:
     """Restores a kept version, and freezes learning."""
-    version, follower = (await read_document(request)).validate(RollbackRequest).version, gateway.follower
-    snapshot = follower.snapshot if version == follower.snapshot.version else follower.version(version)
+    version, shared = (await read_document(request)).validate(RollbackRequest).version, gateway.shared
+    snapshot = shared.snapshot if version == shared.snapshot.version else shared.version(version)
     if snapshot is None:
         message = f"version: {version} is not kept; see /api/v1/policy/versions"
         raise Refused(message, code="version_not_found", status=404, field="version")
@@ -116,30 +117,30 @@ async def roll_back(request: Request, gateway: TheGateway) -> Response:
 @router.post("/api/v1/policy/mode")
 async def set_mode(request: Request, gateway: TheGateway) -> Response:
     """`learning`, `frozen` at the version in force, or `baseline`, the kill switch."""
-    mode, follower = (await read_document(request)).validate(ModeRequest).mode, gateway.follower
+    mode, shared = (await read_document(request)).validate(ModeRequest).mode, gateway.shared
     # The kill switch keeps a restored version, so that freezing after it does not bring back the newest.
-    holds = mode == "frozen" or (mode == "baseline" and follower.control.held is not None)
-    return await _set_mode(gateway, mode, follower.snapshot if holds else None)
+    holds = mode == "frozen" or (mode == "baseline" and shared.control.held is not None)
+    return await _set_mode(gateway, mode, shared.snapshot if holds else None)
 
 
 @router.get("/api/v1/changes")
 async def get_changes(gateway: TheGateway) -> Response:
     """The latest changes that operators made, newest first."""
-    history = reversed(gateway.follower.control.history)
+    history = reversed(gateway.shared.control.history)
     return json_response([RecordedChange(c.id, moment(c.time_ms), c.summary) for c in history])
 
 
 async def _set_mode(gateway: Gateway, mode: Mode, held: Snapshot | None) -> Response:
-    operations, follower = gateway.operations, gateway.follower
+    operations, shared = gateway.operations, gateway.shared
     written = msgspec.json.decode(msgspec.json.encode(held))
     await operations.send(SetMode(**operations.stamp(), mode=mode, held=written))
-    return json_response(PolicyState(follower.control.mode, follower.snapshot.version))
+    return json_response(PolicyState(shared.control.mode, shared.snapshot.version))
 
 
 def _overrides(gateway: Gateway) -> dict[str, Override]:
     now_ms = gateway.now_ms()
     return {
         key: Override(override.intent, override.model, moment(override.expires_ms))
-        for key, override in gateway.follower.control.overrides.items()
+        for key, override in gateway.shared.control.overrides.items()
         if override.model and (override.expires_ms is None or override.expires_ms > now_ms)
     }

@@ -9,11 +9,12 @@ from contextlib import suppress
 import msgspec
 from fastapi import APIRouter, Request, Response
 
-from turnout.control import MAX_WARM_STARTS, WarmStart
-from turnout.errors import Refused
-from turnout.events import Situation
+from turnout.domain.errors import Refused
+from turnout.domain.events import Situation
+from turnout.domain.facts import Ask, Caller
 from turnout.learning.graded import GradedRow, parse_rows, reduce_rows, source_of
-from turnout.routing.request import Ask, Caller
+from turnout.state.commands import WarmStart
+from turnout.state.control import MAX_WARM_STARTS
 from turnout_gateway.gateway import Gateway
 from turnout_gateway.web.dependencies import ADMIN, TheGateway, json_response, read_body
 
@@ -52,7 +53,7 @@ _LINES = {
 async def warm_start(request: Request, gateway: TheGateway) -> Response:
     """The body is what `turnout calibrate` writes: JSON Lines, plain or gzipped."""
     rows = await asyncio.to_thread(_read, await read_body(request))
-    source, known = await asyncio.to_thread(source_of, rows), gateway.follower.control.warm_starts
+    source, known = await asyncio.to_thread(source_of, rows), gateway.shared.control.warm_starts
     if source not in known and len(known) >= MAX_WARM_STARTS:
         message = f"there may be at most {MAX_WARM_STARTS} warm starts; withdraw one, or join the files"
         raise Refused(message, code="too_many_warm_starts", status=409)
@@ -71,9 +72,7 @@ async def warm_start(request: Request, gateway: TheGateway) -> Response:
         raise Refused(message, code="no_usable_rows")
     evidence = await asyncio.to_thread(reduce_rows, usable, situations, config.baseline)
     is_new = source not in known or known[source].evidence != evidence
-    in_force = (
-        await _send(gateway, source, evidence) if is_new else gateway.follower.control.mode == "learning"
-    )
+    in_force = await _send(gateway, source, evidence) if is_new else gateway.shared.control.mode == "learning"
     return json_response(
         WarmStarted(
             source=source,
@@ -84,14 +83,14 @@ async def warm_start(request: Request, gateway: TheGateway) -> Response:
             models=Counter(name for situation in situations for name in situation.eligible),
             unknown_models=[name for name in graded if name not in config.models][:_NAMED_MODELS],
             in_force=in_force,
-            policy_version=gateway.follower.snapshot.version,
+            policy_version=gateway.shared.snapshot.version,
         )
     )
 
 
 @router.delete("/api/v1/warm-start/{source}", status_code=204)
 async def withdraw_warm_start(source: str, gateway: TheGateway) -> Response:
-    if source not in gateway.follower.control.warm_starts:
+    if source not in gateway.shared.control.warm_starts:
         raise Refused(
             "those rows are not among the starting evidence", code="warm_start_not_found", status=404
         )
@@ -134,7 +133,7 @@ async def _send(gateway: Gateway, source: str, evidence: dict[str, object]) -> b
     await gateway.operations.send(command)
     with suppress(TimeoutError):
         async with asyncio.timeout(UPDATE_WAIT_SEC):
-            while gateway.follower.update.time_ms < command.time_ms:
+            while gateway.shared.update.time_ms < command.time_ms:
                 await asyncio.sleep(0.05)
-            return gateway.follower.control.mode == "learning"
+            return gateway.shared.control.mode == "learning"
     return False

@@ -6,7 +6,7 @@ from pathlib import Path
 from fastapi import APIRouter, Response
 from fastapi.responses import RedirectResponse
 
-from turnout.errors import Refused
+from turnout.domain.errors import Refused
 from turnout_gateway.web.dependencies import TheGateway
 
 router = APIRouter(include_in_schema=False)

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from turnout.routing.request import Ask
+from turnout.domain.facts import Ask
 from turnout_gateway.dialects.form import Prompt, ToolCall, ToolResult, Turn, text_of
 from turnout_gateway.dialects.marks import maker_of
 from turnout_gateway.dialects.tokens import prompt_tokens

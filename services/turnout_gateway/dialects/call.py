@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 from turnout.config.catalog import Model
-from turnout.events import Usage
+from turnout.domain.events import Usage
 from turnout_gateway.dialects.address import headers_of, url_of
 from turnout_gateway.dialects.dialect import Audience, Dialect
 from turnout_gateway.dialects.errors import BadAnswer, Reported, UpstreamError, read_error

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 
 from turnout.config.catalog import Model
-from turnout.errors import Refused
+from turnout.domain.errors import Refused
 from turnout_gateway.dialects.errors import BadAnswer, Json
 from turnout_gateway.dialects.fields import Fields
 from turnout_gateway.dialects.form import Answer, Delta, Opaque, Part, Prompt, ToolCall

@@ -5,9 +5,9 @@ from typing import Any
 import msgspec
 
 from turnout.config.catalog import Model
-from turnout.errors import Refused
-from turnout.events import Usage
-from turnout.routing.request import Ask
+from turnout.domain.errors import Refused
+from turnout.domain.events import Usage
+from turnout.domain.facts import Ask
 from turnout_gateway.dialects.call import Call, Reply
 from turnout_gateway.dialects.errors import BadAnswer
 from turnout_gateway.dialects.fields import Fields, as_count, as_object, decode_answer, encode

@@ -5,8 +5,8 @@ from typing import Any
 
 import msgspec
 
-from turnout.errors import Refused
-from turnout.events import Usage
+from turnout.domain.errors import Refused
+from turnout.domain.events import Usage
 
 Json = dict[str, Any]
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from turnout.errors import Refused
+from turnout.domain.errors import Refused
 from turnout_gateway.dialects.errors import BadAnswer, Json, Reported
 
 MAX_DEPTH = 128

@@ -4,7 +4,7 @@ from typing import Literal, Self, TypeVar
 
 from msgspec import Struct, field
 
-from turnout.events import Usage
+from turnout.domain.events import Usage
 from turnout_gateway.dialects.errors import Json
 
 Role = Literal["system", "user", "assistant"]

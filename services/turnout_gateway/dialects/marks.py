@@ -10,7 +10,7 @@ from functools import lru_cache
 from hashlib import blake2s
 from urllib.parse import quote, unquote
 
-from turnout.errors import Refused
+from turnout.domain.errors import Refused
 from turnout_gateway.dialects.errors import Json
 from turnout_gateway.dialects.fields import decode_body, encode
 from turnout_gateway.dialects.form import Reasoning

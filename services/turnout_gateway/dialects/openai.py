@@ -1,6 +1,6 @@
 """What OpenAI's two APIs, chat completions and Responses, have in common."""
 
-from turnout.events import Usage
+from turnout.domain.events import Usage
 from turnout_gateway.dialects.errors import Json
 from turnout_gateway.dialects.fields import Fields, as_count, as_object, without_nulls
 from turnout_gateway.dialects.form import Format, Prompt, Role, Text, Tool, ToolResult, text_of

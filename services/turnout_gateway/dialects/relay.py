@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from turnout.errors import Refused
-from turnout.events import Usage
+from turnout.domain.errors import Refused
+from turnout.domain.events import Usage
 from turnout_gateway.dialects.dialect import StreamReader, StreamWriter, inexpressible, too_long
 from turnout_gateway.dialects.errors import BadAnswer, Reported, UpstreamError
 from turnout_gateway.dialects.fields import decode_answer, encode

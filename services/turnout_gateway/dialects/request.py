@@ -8,8 +8,8 @@ from collections.abc import Collection, Iterable, Mapping
 import msgspec
 
 from turnout.config.catalog import Model
-from turnout.errors import Refused
-from turnout.routing.request import Ask
+from turnout.domain.errors import Refused
+from turnout.domain.facts import Ask
 from turnout_gateway.dialects.ask import ask_of
 from turnout_gateway.dialects.call import Call, ChatCall
 from turnout_gateway.dialects.chat import CHAT

@@ -3,7 +3,7 @@
 from codecs import getincrementaldecoder
 from collections.abc import Iterator, Mapping
 
-from turnout.events import Usage
+from turnout.domain.events import Usage
 from turnout_gateway.dialects import chat
 from turnout_gateway.dialects.dialect import Audience, inexpressible, too_long
 from turnout_gateway.dialects.errors import BadAnswer, Json

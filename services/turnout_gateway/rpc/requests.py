@@ -5,7 +5,7 @@ from math import isfinite
 
 from google.protobuf.message import Message as Proto
 
-from turnout.errors import Refused
+from turnout.domain.errors import Refused
 from turnout_gateway.dialects.errors import Json
 from turnout_gateway.dialects.fields import decode_body, encode
 from turnout_gateway.rpc import turnout_pb2 as pb

@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 import grpc
 from starlette.types import ASGIApp
 
-from turnout.errors import Refused, TurnoutError
+from turnout.domain.errors import Refused, TurnoutError
 from turnout_gateway.dialects.errors import Json, Reported
 from turnout_gateway.dialects.fields import as_object, as_text, decode_answer
 from turnout_gateway.rpc import turnout_pb2 as pb

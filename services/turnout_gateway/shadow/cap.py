@@ -1,13 +1,13 @@
 """The day's cap on shadow and judge spend, from the deployment's roll-ups and this gateway's own calls."""
 
-from turnout.accounting.shadow_rows import shadow_spend_usd
-from turnout.events import DAY_MS
-from turnout.follower import Follower
+from turnout.domain.account_rows import shadow_spend_usd
+from turnout.domain.times import DAY_MS
+from turnout.state.shared import SharedState
 
 
 class DailyCap:
-    def __init__(self, follower: Follower) -> None:
-        self._follower = follower
+    def __init__(self, shared: SharedState) -> None:
+        self._shared = shared
         self._read_at = (-1, -1)
         self._rolled_up_usd = 0.0
         self._spent_usd = 0.0
@@ -30,12 +30,12 @@ class DailyCap:
         self._since_roll_up_usd += cost_usd
 
     def _read_roll_up(self, today: int) -> None:
-        if self._read_at == (today, self._follower.update.count):
+        if self._read_at == (today, self._shared.update.count):
             return
         if self._read_at[0] != today:
             self._rolled_up_usd = self._spent_usd = self._since_roll_up_usd = 0.0
-        self._read_at = today, self._follower.update.count
-        totals = self._follower.day(today)
+        self._read_at = today, self._shared.update.count
+        totals = self._shared.day(today)
         rolled_up_usd = shadow_spend_usd(totals.accounts) if totals else 0.0
         if rolled_up_usd != self._rolled_up_usd:
             self._rolled_up_usd, self._since_roll_up_usd = rolled_up_usd, 0.0

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from cachetools import LRUCache
 
 from turnout.config.load import Config
-from turnout.events import Situation
+from turnout.domain.events import Situation
 from turnout.routing.draw import draw
 from turnout_gateway.dialects.request import ChatRequest
 from turnout_gateway.shadow.cap import DailyCap
@@ -24,7 +24,7 @@ MAX_COUNTED_PAIRS = 10_000
 class Shadow:
     def __init__(self, gateway: "Gateway") -> None:
         self._gateway = gateway
-        self._cap = DailyCap(gateway.follower)
+        self._cap = DailyCap(gateway.shared)
         self._in_flight = 0
         self._tried: LRUCache[tuple[str, str], int] = LRUCache(MAX_COUNTED_PAIRS)
 

@@ -6,10 +6,9 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from turnout.accounting.cost import cost_usd
 from turnout.config.catalog import Model
-from turnout.errors import Refused
-from turnout.events import Attempt, Comparison, Usage
+from turnout.domain.errors import Refused
+from turnout.domain.events import Attempt, Comparison, Usage
 from turnout.routing.eligibility import ineligible
 from turnout_gateway.dialects.request import ChatRequest
 from turnout_gateway.shadow import judge
@@ -40,10 +39,12 @@ class Trial:
         read = max(ask.input_tokens, served.input_tokens)
         written = max(2 * served.output_tokens, LEAST_RESERVED_TOKENS)
         written = min(written, (ask.max_output_tokens or written) * self._request.answers)
-        usd = cost_usd(self._model, Usage(input_tokens=read, output_tokens=written))
+        usd = self._model.prices.cost_usd(Usage(input_tokens=read, output_tokens=written))
         if self._judge:
             shown = _INSTRUCTION_TOKENS + read + served.output_tokens + written
-            usd += 2 * cost_usd(self._judge, Usage(input_tokens=shown, output_tokens=LEAST_RESERVED_TOKENS))
+            usd += 2 * self._judge.prices.cost_usd(
+                Usage(input_tokens=shown, output_tokens=LEAST_RESERVED_TOKENS)
+            )
         return usd
 
     @property

@@ -12,7 +12,7 @@ from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
 from starlette.types import Receive, Scope, Send
 
-from turnout.errors import ConfigError, Refused
+from turnout.domain.errors import ConfigError, Refused
 from turnout_gateway.admin import reports, rules, status, steering, warm_start
 from turnout_gateway.console import routes as console
 from turnout_gateway.dialects import error_body

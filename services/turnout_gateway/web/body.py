@@ -4,7 +4,7 @@ import asyncio
 
 from starlette.types import Receive, Scope
 
-from turnout.errors import Refused
+from turnout.domain.errors import Refused
 from turnout_gateway.access import Headers
 from turnout_gateway.failures import TryLater
 from turnout_gateway.gateway import Gateway

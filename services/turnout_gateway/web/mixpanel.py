@@ -4,8 +4,8 @@ import zlib
 
 from fastapi import APIRouter, Request, Response
 
-from turnout.errors import Refused
-from turnout.mixpanel import MAX_BYTES, accept_mixpanel
+from turnout.domain.errors import Refused
+from turnout.feedback.mixpanel import MAX_BYTES, accept_mixpanel
 from turnout_gateway.web.body import Upload, headers_of
 from turnout_gateway.web.dependencies import TheGateway, json_response
 

@@ -4,9 +4,9 @@ from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
-from turnout.errors import Refused
-from turnout.feedback import MAX_FEEDBACK_BYTES
-from turnout.feedback_schema import feedback_schema
+from turnout.domain.errors import Refused
+from turnout.feedback.intake import MAX_FEEDBACK_BYTES
+from turnout.feedback.schema import feedback_schema
 from turnout_gateway.access import caller_of
 from turnout_gateway.dialects import parse_request
 from turnout_gateway.dialects.fields import decode_body, encode

@@ -4,8 +4,8 @@ from typing import Any
 
 from fastapi import APIRouter, Response
 
-from turnout.errors import Refused
-from turnout.events import Outcome, Usage
+from turnout.domain.errors import Refused
+from turnout.domain.events import Outcome, Usage
 from turnout_gateway.web.dependencies import ADMIN, TheGateway, json_response
 
 router = APIRouter(dependencies=[ADMIN])

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import msgspec
 
-from turnout.critic_runs import CriticRun
-from turnout.events import Outcome
+from turnout.domain.events import Outcome
+from turnout.state.critic_runs import CriticRun
 from turnout_streams.embedded.database import FILE_NAME, Database
 
 RECORD_FILE = "critic.json"

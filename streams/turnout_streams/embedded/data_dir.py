@@ -9,7 +9,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from turnout.config.settings import Settings
-from turnout.errors import TurnoutError
+from turnout.domain.errors import TurnoutError
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Literal, TypeVar, get_args
 
-from turnout.errors import TurnoutError
+from turnout.domain.errors import TurnoutError
 
 FORMAT_VERSION = 1
 FILE_NAME = "turnout.sqlite3"

@@ -9,13 +9,16 @@ import msgspec
 import structlog
 
 from turnout.config.load import Config
-from turnout.control import Command, Control, WarmStart, fold
-from turnout.errors import Refused
-from turnout.events import DAY_MS, HOUR_MS, Escalation, Outcome, SignalEvent, Stay
-from turnout.follower import STAY_MS, Follower
-from turnout.identity import trace_prefix
+from turnout.domain.errors import Refused
+from turnout.domain.events import Escalation, Outcome, SignalEvent, Stay
+from turnout.domain.ids import trace_prefix
+from turnout.domain.times import DAY_MS, HOUR_MS
 from turnout.pipeline.partition import GRACE_MS, Effect, Partition, keys_read_for
-from turnout.pipeline.publisher import TALLY_DAYS, PolicyRecord, Publisher
+from turnout.pipeline.publisher import Publisher
+from turnout.policy.records import TALLY_DAYS, PolicyRecord
+from turnout.state.commands import Command, WarmStart
+from turnout.state.control import Control, fold
+from turnout.state.shared import STAY_MS, SharedState
 from turnout_streams.backlog import Outgoing
 from turnout_streams.embedded.critic_files import read_record
 from turnout_streams.embedded.database import FILE_NAME, Database
@@ -31,37 +34,37 @@ class News:
     policy: list[PolicyRecord] = field(default_factory=list)
     escalations: list[Escalation] = field(default_factory=list)
 
-    def tell(self, follower: Follower) -> None:
+    def tell(self, shared: SharedState) -> None:
         for command in self.commands:
-            follower.read_control(command)
+            shared.read_control(command)
         for record in self.policy:
-            follower.read_policy(*record)
+            shared.read_policy(*record)
         for escalation in self.escalations:
-            follower.remember(escalation)
+            shared.remember(escalation)
 
 
-def catch_up(follower: Follower, database: Database) -> None:
+def catch_up(shared: SharedState, database: Database) -> None:
     for _, command in database["control"].scan():
-        follower.read_control(command)
+        shared.read_control(command)
     for key, value in database["policy"].scan():
-        follower.read_policy(key, value)
+        shared.read_policy(key, value)
     for _, value in database["sessions"].scan():
-        follower.read_session(value)
+        shared.read_session(value)
 
 
-def catch_up_with_critic(follower: Follower, data_dir: Path) -> None:
+def catch_up_with_critic(shared: SharedState, data_dir: Path) -> None:
     if run := read_record(data_dir):
-        follower.read_control(msgspec.json.encode(run))
+        shared.read_control(msgspec.json.encode(run))
 
 
-def stored_state(data_dir: Path) -> Follower:
+def stored_state(data_dir: Path) -> SharedState:
     """What a gateway would know, read without disturbing one that is running."""
-    follower = Follower()
+    shared = SharedState()
     if (data_dir / FILE_NAME).exists():
         with closing(Database(data_dir, read_only=True)) as database:
-            catch_up(follower, database)
-    catch_up_with_critic(follower, data_dir)
-    return follower
+            catch_up(shared, database)
+    catch_up_with_critic(shared, data_dir)
+    return shared
 
 
 class Engine:

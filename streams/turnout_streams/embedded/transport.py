@@ -11,13 +11,13 @@ from dataclasses import dataclass
 import structlog
 
 from turnout.config.load import Config
-from turnout.control import Command
-from turnout.errors import Unavailable
-from turnout.events import Outcome, RequestEvent, ResponseEvent, SignalEvent, Stay
-from turnout.feedback import Accepted
-from turnout.follower import Follower
-from turnout.identity import Keyring
-from turnout.transport import Clock, Lag, TransportStatus
+from turnout.domain.errors import Unavailable
+from turnout.domain.events import Outcome, RequestEvent, ResponseEvent, SignalEvent, Stay
+from turnout.domain.ids import Keyring
+from turnout.feedback.intake import Accepted
+from turnout.pipeline.transport import Clock, Lag, TransportStatus
+from turnout.state.commands import Command
+from turnout.state.shared import SharedState
 from turnout_streams.backlog import Backlog, Outgoing
 from turnout_streams.embedded.data_dir import claim
 from turnout_streams.embedded.database import Database
@@ -45,7 +45,7 @@ class _Job:
 class EmbeddedTransport:
     def __init__(self, config: Config, keyring: Keyring, clock: Clock = time.time) -> None:
         """Raises `TurnoutError` if `data_dir` is in use or cannot be opened."""
-        self.follower = Follower()
+        self.shared = SharedState()
         self._config = config
         self._clock = clock
         self._lock = claim(config.settings.data_dir)
@@ -61,8 +61,8 @@ class EmbeddedTransport:
         self._last_update_sec = clock()
 
     async def start(self) -> None:
-        catch_up(self.follower, self._database)
-        catch_up_with_critic(self.follower, self._config.settings.data_dir)
+        catch_up(self.shared, self._database)
+        catch_up_with_critic(self.shared, self._config.settings.data_dir)
         if any(key.budget_usd is not None for key in self._config.settings.auth.api_keys):
             await self._round(update=True)  # after a crash, the latest spend is in no day's totals yet
         self._rounds = asyncio.create_task(self._run())
@@ -145,7 +145,7 @@ class EmbeddedTransport:
             if update:
                 self._last_update_sec = self._clock()
         self._degraded = None
-        news.tell(self.follower)
+        news.tell(self.shared)
         for job, outcome in zip(jobs, outcomes, strict=True):
             if not job.done.done():
                 job.done.set_result(outcome)

@@ -16,7 +16,7 @@ from typing import NamedTuple
 import msgspec
 from aiokafka import ConsumerRecord
 
-from turnout.errors import TurnoutError
+from turnout.domain.errors import TurnoutError
 from turnout_streams.kafka.cluster import Cluster, Shard
 from turnout_streams.kafka.state import State
 from turnout_streams.kafka.topics import STATE_TOMBSTONE_MS, Message
@@ -62,7 +62,7 @@ class Changelog:
         self.records_restored = 0
         self._cluster = cluster
         self._state = state
-        self._lineage = b""
+        self.lineage_of = b""
 
     async def restore(self) -> tuple[dict[str, int], list[Message]]:
         """Brings the disk up to date. Returns the input positions, and what may not have been sent yet."""
@@ -75,7 +75,7 @@ class Changelog:
         if void_keys is None:
             self._state.wipe()
             void_keys = await self._replay(_Bookmark())
-        self._lineage = self._lineage or os.urandom(8)
+        self.lineage_of = self.lineage_of or os.urandom(8)
         checkpoint = self._checkpoint()
         parts = (self._state.get_raw(b"~outbox/%d" % part) or b"" for part in range(checkpoint.outbox_parts))
         packed = b"".join(parts)
@@ -95,7 +95,7 @@ class Changelog:
         checkpoint = Checkpoint(
             partitions=self._cluster.partitions, positions=dict(positions), outbox_parts=len(starts)
         )
-        self.end = await _append(self._cluster, self.shard, self._lineage, self.end, writes, checkpoint)
+        self.end = await _append(self._cluster, self.shard, self.lineage_of, self.end, writes, checkpoint)
         self._state.save(
             writes | {_CHECKPOINT: msgspec.msgpack.encode(checkpoint)} | self._bookmark(self.end)
         )
@@ -103,7 +103,7 @@ class Changelog:
 
     async def _replay(self, bookmark: _Bookmark) -> set[bytes] | None:
         """Returns the keys whose last record is void, or None if the disk belongs to another lineage."""
-        self._lineage = bookmark.lineage
+        self.lineage_of = bookmark.lineage
         reader, confirmed = _Rounds(), not bookmark.offset
         # From one record back, so that even a disk with nothing to catch up on meets its lineage.
         async with aclosing(self._cluster.read(self.shard, max(0, bookmark.offset - 1), self.end)) as reads:
@@ -112,12 +112,12 @@ class Changelog:
                 whole = reader.finish(self.end) if records is None else reader.feed(records)
                 writes: dict[bytes, bytes | None] = {}
                 for found, entries in whole:
-                    if found.lineage != self._lineage and self._lineage:
+                    if found.lineage != self.lineage_of and self.lineage_of:
                         if bookmark.offset:
                             return None
                         self._state.wipe()
                         writes.clear()
-                    self._lineage, confirmed = found.lineage, True
+                    self.lineage_of, confirmed = found.lineage, True
                     writes |= entries
                 if whole and not reader.void_keys:
                     writes |= self._bookmark(found.start + found.records)
@@ -126,7 +126,7 @@ class Changelog:
         return reader.void_keys if confirmed else None
 
     def _bookmark(self, offset: int) -> dict[bytes, bytes]:
-        return {_BOOKMARK: msgspec.msgpack.encode(_Bookmark(self._lineage, offset, time.time()))}
+        return {_BOOKMARK: msgspec.msgpack.encode(_Bookmark(self.lineage_of, offset, time.time()))}
 
     def _checkpoint(self) -> Checkpoint:
         stored, partitions = self._state.get_raw(_CHECKPOINT), self._cluster.partitions

@@ -10,7 +10,7 @@ from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.errors import CoordinatorNotAvailableError, for_code
 
 from turnout.config.kafka import KafkaSettings
-from turnout.errors import ConfigError, Unavailable
+from turnout.domain.errors import ConfigError, Unavailable
 from turnout_streams.kafka.connection import REQUEST_SEC, check_access, close, security
 from turnout_streams.kafka.topics import MAX_BATCH_BYTES, Message, full_name, group_name, layout
 

@@ -18,7 +18,7 @@ from aiokafka.errors import (
 from aiokafka.protocol.metadata import MetadataRequest
 
 from turnout.config.kafka import KafkaSettings, TlsSettings
-from turnout.errors import ConfigError, Unavailable
+from turnout.domain.errors import ConfigError, Unavailable
 from turnout_streams.kafka.unreadable import tolerate_unreadable_records
 
 REQUEST_SEC = 10

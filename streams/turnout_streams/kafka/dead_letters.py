@@ -7,8 +7,8 @@ from contextlib import suppress
 import msgspec
 
 from turnout.config.settings import FeedbackSettings
-from turnout.errors import Refused
-from turnout.identity import Keyring
+from turnout.domain.errors import Refused
+from turnout.domain.ids import Keyring
 from turnout_streams.kafka.cluster import Cluster, Shard
 from turnout_streams.kafka.intake import DeadLetter, Input, rekeyed, tally_of, trace_events
 from turnout_streams.kafka.topics import JOIN_INPUTS, LEARNER_INPUTS, Message

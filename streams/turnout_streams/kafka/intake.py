@@ -6,10 +6,19 @@ from typing import Any, NamedTuple, Self
 import msgspec
 from aiokafka import ConsumerRecord
 
-from turnout.errors import Refused
-from turnout.events import SCHEMA_VERSION, Attempt, Event, Gap, RequestEvent, ResponseEvent, Tally, TraceEvent
-from turnout.feedback import accept_feedback
-from turnout.identity import Keyring
+from turnout.domain.errors import Refused
+from turnout.domain.events import (
+    SCHEMA_VERSION,
+    Attempt,
+    Event,
+    Gap,
+    RequestEvent,
+    ResponseEvent,
+    Tally,
+    TraceEvent,
+)
+from turnout.domain.ids import Keyring
+from turnout.feedback.intake import accept_feedback
 from turnout_streams.kafka.topics import CHECKED_BY_GATEWAY, Message, partition_of
 
 ACCEPTED_SLACK_SEC = 60

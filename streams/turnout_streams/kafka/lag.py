@@ -3,7 +3,7 @@
 import time
 from collections import defaultdict, deque
 
-from turnout.transport import Lag
+from turnout.pipeline.transport import Lag
 from turnout_streams.kafka.cluster import Cluster, Shard
 from turnout_streams.kafka.topics import JOIN_INPUTS, LEARNER_INPUTS, group_name
 

@@ -11,9 +11,9 @@ from typing import Literal, TypeVar
 import msgspec
 import structlog
 
-from turnout.errors import Refused, TurnoutError
+from turnout.domain.errors import Refused, TurnoutError
 from turnout.pipeline.store import Store
-from turnout.transport import Clock
+from turnout.pipeline.transport import Clock
 from turnout_streams.kafka import metrics
 from turnout_streams.kafka.changelog import Changelog
 from turnout_streams.kafka.cluster import Cluster, Displaced, Shard

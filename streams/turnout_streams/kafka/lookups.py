@@ -1,6 +1,6 @@
 """A gateway's question about one trace, and its owner's answer. Both travel through Kafka."""
 
-from turnout.events import Event, Outcome
+from turnout.domain.events import Event, Outcome
 
 LOOKUP_SEC = 5
 """How long a gateway waits for the answer."""

@@ -8,10 +8,10 @@ from typing import TypeVar
 import msgspec
 
 from turnout.config.kafka import KafkaSettings
-from turnout.control import Command
-from turnout.errors import Unavailable
-from turnout.events import Outcome
-from turnout.follower import Follower
+from turnout.domain.errors import Unavailable
+from turnout.domain.events import Outcome
+from turnout.state.commands import Command
+from turnout.state.shared import SharedState
 from turnout_streams.kafka.cluster import Cluster, Shard, connect
 from turnout_streams.kafka.connection import OUTAGE, describe
 from turnout_streams.kafka.tail import Tail
@@ -48,7 +48,7 @@ def with_cluster(
             time.sleep(1)
 
 
-def stored_state(settings: KafkaSettings) -> Follower:
+def stored_state(settings: KafkaSettings) -> SharedState:
     """The policy, the accounts and the operators' changes, as a gateway would know them."""
     return with_cluster(settings, read_state)
 
@@ -71,9 +71,9 @@ def retained_outcomes(settings: KafkaSettings, most: int) -> list[Outcome]:
     return with_cluster(settings, read)
 
 
-async def read_state(cluster: Cluster) -> Follower:
-    follower = Follower()
-    tail = Tail(follower, ["policy", "control"], quiet=True)  # a command's output may be JSON
+async def read_state(cluster: Cluster) -> SharedState:
+    shared = SharedState()
+    tail = Tail(shared, ["policy", "control"], quiet=True)  # a command's output may be JSON
 
     async def fail_when_stalled() -> None:
         records_read = -1
@@ -83,7 +83,7 @@ async def read_state(cluster: Cluster) -> Follower:
         raise TimeoutError
 
     await first_to_end(tail.follow(cluster), tail.caught_up.wait(), fail_when_stalled())
-    return follower
+    return shared
 
 
 async def _latest_outcomes(cluster: Cluster, shard: Shard, start: int, end: int) -> list[Outcome]:

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple, get_args
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
-from turnout.errors import TurnoutError
+from turnout.domain.errors import TurnoutError
 from turnout_streams.kafka import metrics
 from turnout_streams.kafka.lane import Phase
 

@@ -8,7 +8,7 @@ from aiokafka.admin import NewTopic
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from aiokafka.errors import TopicAlreadyExistsError, for_code
 
-from turnout.errors import ConfigError
+from turnout.domain.errors import ConfigError
 from turnout_streams.kafka.cluster import Cluster, partitions_in_use
 from turnout_streams.kafka.connection import REQUEST_SEC
 from turnout_streams.kafka.topics import Topic, full_name, layout

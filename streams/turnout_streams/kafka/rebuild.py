@@ -8,8 +8,8 @@ from typing import NamedTuple
 import msgspec
 from aiokafka.admin import NewPartitions, RecordsToDelete
 
-from turnout.errors import Refused, TurnoutError
-from turnout.events import HOUR_MS
+from turnout.domain.errors import Refused, TurnoutError
+from turnout.domain.times import HOUR_MS
 from turnout.pipeline.publisher import Publisher
 from turnout.pipeline.store import MemoryStore
 from turnout_streams.kafka.changelog import begin_anew

@@ -7,13 +7,14 @@ from typing import Protocol
 import msgspec
 
 from turnout.config.load import Config
-from turnout.control import Control
-from turnout.errors import Refused
-from turnout.events import HOUR_MS, Outcome, Tally
-from turnout.identity import Keyring, trace_parts
+from turnout.domain.errors import Refused
+from turnout.domain.events import Outcome, Tally
+from turnout.domain.ids import Keyring, trace_parts
+from turnout.domain.times import HOUR_MS
 from turnout.pipeline.partition import GRACE_MS, Partition
 from turnout.pipeline.publisher import Publisher
 from turnout.pipeline.store import Store
+from turnout.state.control import Control
 from turnout_streams.kafka.intake import Input, dead_letter, rekeyed, tally_of, trace_events
 from turnout_streams.kafka.topics import Message, message_for, partition_of
 

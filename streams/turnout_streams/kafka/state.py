@@ -9,7 +9,7 @@ from pathlib import Path
 
 import rocksdict
 
-from turnout.errors import TurnoutError
+from turnout.domain.errors import TurnoutError
 
 BLOCK_CACHE_BYTES = 16 * 1024 * 1024
 """Shared by all of a worker's partitions, and holding their indexes too."""

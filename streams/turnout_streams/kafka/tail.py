@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 
 import structlog
 
-from turnout.control import Control
-from turnout.follower import MAX_CONVERSATIONS, Follower
+from turnout.state.control import Control
+from turnout.state.shared import MAX_CONVERSATIONS, SharedState
 from turnout_streams.kafka.cluster import Cluster, Shard
 
 log = structlog.get_logger()
@@ -17,11 +17,11 @@ RECORDS_READ_BACK = {"sessions": 2 * MAX_CONVERSATIONS, "answers": 0}
 
 
 class Tail:
-    """Until it has caught up, `follower` is in baseline mode: the kill switch may be on, for all it knows."""
+    """Until it has caught up, `shared` is in baseline mode: the kill switch may be on, for all it knows."""
 
     def __init__(
         self,
-        follower: Follower,
+        shared: SharedState,
         topics: Sequence[str],
         on_answer: Callable[[bytes], None] = lambda _: None,
         *,
@@ -29,7 +29,7 @@ class Tail:
     ) -> None:
         self.caught_up = asyncio.Event()
         self.records_read = 0
-        self._follower = follower
+        self._shared = shared
         self._shards = [Shard(topic, 0) for topic in topics]
         self._on_answer = on_answer
         self._positions: dict[str, int] = {}
@@ -37,7 +37,7 @@ class Tail:
         self._moved = asyncio.Condition()
         self._skipped = 0
         self._quiet = quiet
-        follower.control = Control(mode="baseline")
+        shared.control = Control(mode="baseline")
 
     async def follow(self, cluster: Cluster) -> None:
         """Runs until it is cancelled or fails. The next call goes on from where this one stopped."""
@@ -74,7 +74,7 @@ class Tail:
 
     def _release_commands(self) -> None:
         self.caught_up.set()
-        self._follower.control = Control()
+        self._shared.control = Control()
         for offset, value in self._held_commands:
             self._read("control", offset, None, value)
         self._held_commands.clear()
@@ -82,13 +82,13 @@ class Tail:
     def _read(self, topic: str, offset: int, key: bytes | None, value: bytes | None) -> None:
         try:
             if topic == "policy":
-                self._follower.read_policy((key or b"").decode(), value)
+                self._shared.read_policy((key or b"").decode(), value)
             elif topic == "sessions":
-                self._follower.read_session(value or b"")
+                self._shared.read_session(value or b"")
             elif topic == "answers":
                 self._on_answer(value or b"")
             elif self.caught_up.is_set():
-                self._follower.read_control(value or b"")
+                self._shared.read_control(value or b"")
             else:
                 self._held_commands.append((offset, value))
         except Exception:  # whatever a foreign record raises, the records after it must be read

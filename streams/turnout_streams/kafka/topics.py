@@ -5,12 +5,13 @@ from typing import NamedTuple
 import msgspec
 
 from turnout.config.kafka import KafkaSettings
-from turnout.control import Command
-from turnout.critic_runs import CriticRun
-from turnout.events import DAY_MS, HOUR_MS, Escalation, Outcome, RequestEvent, Stay
-from turnout.follower import STAY_MS
-from turnout.identity import partition_key
-from turnout.pipeline.publisher import TALLY_DAYS
+from turnout.domain.events import Escalation, Outcome, RequestEvent, Stay
+from turnout.domain.ids import partition_key
+from turnout.domain.times import DAY_MS, HOUR_MS
+from turnout.policy.records import TALLY_DAYS
+from turnout.state.commands import Command
+from turnout.state.critic_runs import CriticRun
+from turnout.state.shared import STAY_MS
 from turnout_streams.backlog import Outgoing
 
 JOIN_INPUTS = ("requests", "responses", "feedback", "rekeyed")

@@ -10,13 +10,13 @@ import msgspec
 import structlog
 
 from turnout.config.load import Config
-from turnout.control import Command
-from turnout.errors import ConfigError, Unavailable
-from turnout.events import Outcome, RequestEvent, ResponseEvent, Stay
-from turnout.feedback import Accepted
-from turnout.follower import Follower
-from turnout.identity import Keyring, trace_parts
-from turnout.transport import TransportStatus
+from turnout.domain.errors import ConfigError, Unavailable
+from turnout.domain.events import Outcome, RequestEvent, ResponseEvent, Stay
+from turnout.domain.ids import Keyring, trace_parts
+from turnout.feedback.intake import Accepted
+from turnout.pipeline.transport import TransportStatus
+from turnout.state.commands import Command
+from turnout.state.shared import SharedState
 from turnout_streams.backlog import Backlog, Outgoing
 from turnout_streams.kafka.cluster import Cluster, Shard, connect
 from turnout_streams.kafka.connection import OUTAGE, describe
@@ -43,10 +43,10 @@ IN_TRANSIT_SEC = 1.0
 
 class KafkaTransport:
     def __init__(self, config: Config, keyring: Keyring) -> None:
-        self.follower = Follower()
+        self.shared = SharedState()
         self._settings = config.settings.kafka
         self._backlog = Backlog(keyring)
-        self._tail = Tail(self.follower, ("policy", "control", "sessions", "answers"), self._take_answer)
+        self._tail = Tail(self.shared, ("policy", "control", "sessions", "answers"), self._take_answer)
         self._meter = LagMeter()
         self._cluster: Cluster | None = None
         self._failure: Exception = Unavailable("Kafka has not answered yet")

@@ -2,7 +2,7 @@
 
 import asyncio
 
-from turnout.transport import Clock
+from turnout.pipeline.transport import Clock
 from turnout_streams.kafka.cluster import Cluster
 from turnout_streams.kafka.connection import OUTAGE
 from turnout_streams.kafka.topics import JOIN_INPUTS

@@ -15,11 +15,11 @@ import structlog
 from filelock import FileLock, Timeout
 
 from turnout.config.load import Config
-from turnout.config.reload import LiveConfig
-from turnout.errors import ConfigError, Refused, TurnoutError
-from turnout.follower import Follower
-from turnout.identity import Keyring
-from turnout.transport import Clock
+from turnout.domain.errors import ConfigError, Refused, TurnoutError
+from turnout.domain.ids import Keyring
+from turnout.pipeline.transport import Clock
+from turnout.state.reload import LiveConfig
+from turnout.state.shared import SharedState
 from turnout_streams.kafka import metrics
 from turnout_streams.kafka.agents import Agents
 from turnout_streams.kafka.changelog import STALE_SEC
@@ -75,7 +75,7 @@ class Worker:
         self._folder = folder
         self._clock = clock
         self._client_id = f"turnout-worker-{secrets.token_hex(4)}"
-        self.follower = Follower()
+        self.shared = SharedState()
         self._watermark = Watermark()
         self._lanes: dict[Shard, Lane] = {}
         self._tasks: dict[Lane, asyncio.Task[None]] = {}
@@ -147,7 +147,7 @@ class Worker:
                 await asyncio.sleep(WATCH_SEC)
 
     async def _run_agents(self, agents: Agents) -> None:
-        tail = Tail(self.follower, ["control"])
+        tail = Tail(self.shared, ["control"])
 
         async def follow_control() -> None:
             while True:
@@ -211,7 +211,7 @@ class Worker:
             self._cluster.partitions,
             self._keyring,
             config=lambda: self._live.config,
-            control=lambda: self.follower.control,
+            control=lambda: self.shared.control,
             watermark_ms=lambda: self._watermark.time_ms,
         )
         if shard == LEARNER:
@@ -236,8 +236,8 @@ class Worker:
         await first_to_end(reap(), commit())
 
     def _follow_reload(self) -> None:
-        if self._live.is_behind(self.follower.control):
-            changed = self._live.follow(self.follower.control)
+        if self._live.is_behind(self.shared.control):
+            changed = self._live.follow(self.shared.control)
             if changed or self._live.problem:
                 (log.info if changed else log.error)("reload", followed=changed, problem=self._live.problem)
 

@@ -1,7 +1,7 @@
 import pytest
 
 from turnout.config.load import load_config
-from turnout.errors import ConfigError
+from turnout.domain.errors import ConfigError
 
 FILES = {
     "config.yaml": "rules_config_path: rules.yaml\nrouting:\n  quality_floor: 0.98\n",

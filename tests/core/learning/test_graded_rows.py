@@ -6,10 +6,10 @@ import pytest
 
 from benchmarks.simulations import TWO, table_of
 from benchmarks.world import World, copiers, raters
-from turnout.control import WarmStart
-from turnout.errors import ConfigError
-from turnout.events import Situation
+from turnout.domain.errors import ConfigError
+from turnout.domain.events import Situation
 from turnout.learning.graded import Grade, GradedRow, read_rows, reduce_rows, source_of
+from turnout.state.commands import WarmStart
 
 GRADE = {"quality": 0.5, "input_tokens": 200, "output_tokens": 100}
 LINE = json.dumps(

@@ -4,7 +4,8 @@ import pytest
 
 from benchmarks.simulations import THREE, TWO, table_of
 from benchmarks.world import World, complainers, copiers, raters
-from turnout.control import ChangeRules, fold
+from turnout.state.commands import ChangeRules
+from turnout.state.control import fold
 
 RULE = {"rules": [{"id": "r", "condition": {"intent": ["intent-0"]}, "action": {"model": "small"}}]}
 CAPABILITY = {"capabilities": {"small": ["intent-0"]}}
@@ -112,7 +113,7 @@ def test_a_rule_that_was_left_is_followed_again_once_it_is_rewritten():
     assert share_after(world, 150) < 0.1
     narrower = RULE["rules"][0] | {"condition": {"intent": ["intent-0"], "contains_keywords": ["request"]}}
     command = ChangeRules(id="c", time_ms=world.loop.now_ms, rules={"r": narrower})
-    world.loop.follower.control = fold(world.loop.follower.control, command)
+    world.loop.shared.control = fold(world.loop.shared.control, command)
     assert world.run(10).share("small") > 0.7
 
 

@@ -8,16 +8,16 @@ from msgspec.structs import replace
 
 from tests.support.core import KEYRING, LARGE, MEDIUM, SMALL, Desk, config_of, feedback_on, response_to
 from turnout.config.rules import Rule
-from turnout.events import DAY_MS, HOUR_MS
-from turnout.learning.fit import verdict
+from turnout.domain.times import DAY_MS, HOUR_MS
+from turnout.learning.overkill import verdict
 from turnout.learning.rules import RuleLearning, evolve
-from turnout.learning.rules_listing import list_rules
 from turnout.learning.rules_window import extended, totals
-from turnout.learning.snapshot import Snapshot
 from turnout.pipeline.partition import Partition
 from turnout.pipeline.publisher import Publisher
 from turnout.pipeline.store import MemoryStore
+from turnout.policy.snapshot import Snapshot
 from turnout.routing.router import Router
+from turnout.rules.listing import list_rules
 
 REFUND = "How long does a refund take?"
 POEM = "Write a short poem about my cat"
@@ -66,13 +66,13 @@ class Site(Desk):
         self.hours |= {tally.hour: dict(tally.learning) for tally in self.tallies()}
         stored = msgspec.json.decode(msgspec.json.encode(self.learning), type=RuleLearning)
         blank = replace(self.blank, version=self.updates)
-        control = self.follower.control
+        control = self.shared.control
         self.learning, snapshot = evolve(stored, self.hours, self.config, control, blank, self.now_ms)
-        self.follower.read_policy(f"version/{self.updates}", msgspec.json.encode(snapshot))
+        self.shared.read_policy(f"version/{self.updates}", msgspec.json.encode(snapshot))
         self.changes += snapshot.changes
 
     def stats(self, rule_id="refunds"):
-        listed = list_rules(self.config, self.follower.control, self.follower.snapshot)
+        listed = list_rules(self.config, self.shared.control.rules, self.shared.snapshot)
         return next(each.stats() for each in listed if each.rule.id == rule_id)
 
     def earn(self, good, bad, model="small", text=REFUND):
@@ -190,7 +190,7 @@ def test_nothing_changes_in_the_silent_period():
 def test_a_rewritten_rule_starts_afresh():
     site = Site(rules=[refund_rule()]).earn(0, 30)
     site.config = config_of(rules=[refund_rule(length={"max": 90})])
-    site.router = Router(site.config, KEYRING, site.follower)
+    site.router = Router(site.config, KEYRING, site.shared)
     assert (site.stats()["state"], site.stats()["firings"]) == ("active", 0)
     assert site.ask(REFUND).event.probabilities["small"] > 0.8
     assert site.earn(3, 0).stats()["firings"] == 3
@@ -259,7 +259,7 @@ def test_an_induced_rule_is_listed_and_evolves_like_any_other():
     question = "What is the capital of Portugal?"
     before = site.ask(question).event.probabilities["small"]
     site.earn(10, 30, text=question)
-    listed = list_rules(site.config, site.follower.control, site.follower.snapshot)
+    listed = list_rules(site.config, site.shared.control.rules, site.shared.snapshot)
     assert [(each.rule.id, each.rule.origin, each.state) for each in listed] == [
         ("refunds", "operator", "active"),
         ("induced:simple-qa", "induced", "observation"),
@@ -276,8 +276,8 @@ def test_the_publisher_carries_a_rule_across_a_restart():
         publisher = Publisher(store)
         for tally in site.tallies():
             publisher.add(tally)
-        for record in publisher.update(site.config, site.follower.control, site.now_ms):
-            site.follower.read_policy(*record)
+        for record in publisher.update(site.config, site.shared.control, site.now_ms):
+            site.shared.read_policy(*record)
     assert (site.stats()["firings"], site.stats()["confidence"]) == (30, 0.95)
 
 
@@ -296,7 +296,7 @@ def test_underkill_raises_the_threshold_and_lowers_the_models_score():
     site.earn(18, 2, "large", POEM).earn(10, 20, "small", POEM)
     assert matched(site) == "medium"
     assert matched(site, "Translate the next line into Dutch") == "small"
-    assert site.follower.snapshot.rules.adjustments.scores == {"small": -0.5}
+    assert site.shared.snapshot.rules.adjustments.scores == {"small": -0.5}
     assert site.changes == [
         "underkill raised the threshold of intent writing: "
         "small succeeded in 33% of 30 ratings and large succeeded in 90% of 20 ratings"

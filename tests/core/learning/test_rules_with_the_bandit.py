@@ -6,10 +6,10 @@ import pytest
 
 from tests.support.core import config_of
 from turnout.config.rules import Rule
-from turnout.events import Usage
-from turnout.learning.rules_listing import list_rules
-from turnout.routing.request import Ask, Caller
-from turnout_cli.replay_loop import Loop
+from turnout.domain.events import Usage
+from turnout.domain.facts import Ask, Caller
+from turnout.rules.listing import list_rules
+from turnout_lab.replay.loop import Loop
 
 
 def run(requests, draw_request, succeeds, rules=(), seed=3):
@@ -24,7 +24,9 @@ def run(requests, draw_request, succeeds, rules=(), seed=3):
         good = rng.random() < (0.9 if event.model == "large" else succeeds(intent, len(text)))
         loop.signal(event.id, "quality_score", 1 if good else -1)
         loop.wait(1000)
-    return {each.rule.id: each for each in list_rules(config, loop.follower.control, loop.follower.snapshot)}
+    return {
+        each.rule.id: each for each in list_rules(config, loop.shared.control.rules, loop.shared.snapshot)
+    }
 
 
 def test_what_the_policy_has_learned_reads_as_rules():

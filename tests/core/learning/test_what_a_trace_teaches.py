@@ -5,10 +5,7 @@ import pytest
 from msgspec.structs import replace
 
 from tests.support.core import START_MS, config_of, model
-from turnout.control import Control
-from turnout.events import (
-    DAY_MS,
-    HOUR_MS,
+from turnout.domain.events import (
     Attempt,
     Comparison,
     Forecast,
@@ -19,10 +16,12 @@ from turnout.events import (
     Situation,
     Usage,
 )
+from turnout.domain.tally import add, summed
+from turnout.domain.times import DAY_MS, HOUR_MS
 from turnout.learning.evidence import evidence
 from turnout.learning.learner import LearnerState, learn
-from turnout.learning.policy import Policy
-from turnout.pipeline.tally import add, summed
+from turnout.policy.chances import Policy
+from turnout.state.control import Control
 
 HOUR = START_MS // HOUR_MS
 CONFIG = config_of(evolution_agent={"silent_period_sec": 0})

@@ -4,12 +4,13 @@ import pytest
 from msgspec.structs import replace
 
 from tests.support.core import START_MS, config_of, seeded_log
-from turnout.errors import Refused
-from turnout.events import DAY_MS, HOUR_MS, Outcome, RequestEvent, ResponseEvent
-from turnout.feedback import Accepted
+from turnout.domain.errors import Refused
+from turnout.domain.events import Outcome, RequestEvent, ResponseEvent
+from turnout.domain.tally import rows, summed
+from turnout.domain.times import DAY_MS, HOUR_MS
+from turnout.feedback.intake import Accepted
 from turnout.pipeline.partition import Partition
 from turnout.pipeline.store import MemoryStore
-from turnout.pipeline.tally import rows, summed
 
 SETTINGS = config_of().settings.feedback
 END_MS = START_MS + HOUR_MS

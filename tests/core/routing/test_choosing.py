@@ -5,10 +5,10 @@ import msgspec
 import pytest
 
 from tests.support.core import LARGE, MEDIUM, SMALL, START_MS, Desk, config_of, model
-from turnout.control import ChangeRules, SetMode, SetOverride
-from turnout.errors import Refused
+from turnout.domain.errors import Refused
+from turnout.domain.facts import Caller
 from turnout.routing.draw import draw
-from turnout.routing.request import Caller
+from turnout.state.commands import ChangeRules, SetMode, SetOverride
 
 REFUNDS = {**SMALL, "capabilities": ["refund"]}
 REFUND = Caller(intent="refund")
@@ -16,8 +16,8 @@ LAWYERS = {"id": "legal", "condition": {"contains_keywords": ["lawyer"]}, "actio
 
 
 def command(desk, kind, **fields):
-    name = str(len(desk.follower.control.history))
-    desk.follower.read_control(msgspec.json.encode(kind(id=name, time_ms=desk.now_ms, **fields)))
+    name = str(len(desk.shared.control.history))
+    desk.shared.read_control(msgspec.json.encode(kind(id=name, time_ms=desk.now_ms, **fields)))
 
 
 def shares(desk, count=2000, **facts):

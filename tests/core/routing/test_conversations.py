@@ -2,10 +2,10 @@ import msgspec
 import pytest
 
 from tests.support.core import LARGE, SMALL, Desk, config_of
-from turnout.identity import trace_parts
-from turnout.learning.groups import Group
+from turnout.domain.facts import Caller
+from turnout.domain.ids import trace_parts
+from turnout.policy.groups import Group
 from turnout.routing import stickiness
-from turnout.routing.request import Caller
 
 MODELS = [{**SMALL, "capabilities": ["easy"]}, {**LARGE, "capabilities": ["hard"]}]
 
@@ -89,7 +89,7 @@ def test_another_replica_keeps_the_conversation_and_its_draw():
     one, other = Desk(config_of(MODELS)), Desk(config_of(MODELS), seed=1)
     for n in range(50):
         first = one.ask("hi", caller=Caller(intent="hard", user_id=str(n)))
-        other.follower.read_session(msgspec.json.encode(first.stay))
+        other.shared.read_session(msgspec.json.encode(first.stay))
         second = other.ask("hi", "thanks", caller=Caller(intent="easy", user_id=str(n))).event
         assert (second.model, second.probabilities) == (first.event.model, first.event.probabilities)
         assert second.sticky

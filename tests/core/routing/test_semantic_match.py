@@ -5,7 +5,8 @@ import pytest
 
 from tests.support.core import Desk, config_of, model
 from turnout.config.catalog import Model
-from turnout.routing.semantic_match import Adjustments, match
+from turnout.policy.rule_states import Adjustments
+from turnout.routing.semantic_match import match
 from turnout.semantics.intents import Needs
 from turnout.semantics.reading import Reading
 

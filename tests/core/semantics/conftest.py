@@ -1,7 +1,7 @@
 import pytest
 
 from turnout.config.semantics import SemanticSettings
-from turnout.routing.request import Ask
+from turnout.domain.facts import Ask
 from turnout.semantics.reader import Reader
 
 

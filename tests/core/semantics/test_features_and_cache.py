@@ -1,8 +1,8 @@
 import numpy as np
 
 from turnout.config.semantics import SemanticSettings
-from turnout.events import HOUR_MS
-from turnout.routing.request import Ask
+from turnout.domain.facts import Ask
+from turnout.domain.times import HOUR_MS
 from turnout.semantics import reader
 from turnout.semantics.projection import FEATURE_DIMENSIONS, FEATURE_SCALE
 

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support.core import LARGE, SMALL, Desk, config_of
-from turnout.errors import ConfigError
+from turnout.domain.errors import ConfigError
 
 INTENTS = [
     {

@@ -9,7 +9,7 @@ from huggingface_hub import hf_hub_download
 
 from turnout.config.document import Document
 from turnout.config.settings import Settings
-from turnout.errors import ConfigError
+from turnout.domain.errors import ConfigError
 from turnout.semantics.reader import load_encoder
 
 MODEL = "Xenova/all-MiniLM-L6-v2"

@@ -44,7 +44,7 @@ def test_a_rule_is_added_changed_and_deleted_and_each_step_is_in_force_and_recor
     assert shared.admin.delete(f"{RULES}/{name}").status_code == 404
     recorded = [change["summary"] for change in shared.admin.get("/api/v1/changes").json()[:3]]
     assert recorded == [f"deleted rule {name}", f"set rule {name}", f"set rule {name}"]
-    assert name not in shared.gateway.follower.control.rules
+    assert name not in shared.gateway.shared.control.rules
 
 
 def test_a_body_may_be_yaml_as_windows_saves_it_and_never_reads_the_environment(shared):
@@ -77,12 +77,12 @@ def test_a_body_may_be_yaml_as_windows_saves_it_and_never_reads_the_environment(
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_an_invalid_change_names_the_field_and_changes_nothing(shared, body, status, field, words):
-    before = shared.gateway.follower.control
+    before = shared.gateway.shared.control
     answer = shared.admin.post(RULES, content=body if isinstance(body, bytes) else json.dumps(body))
     error = answer.json()["error"]
     assert (answer.status_code, error["param"]) == (status, field)
     assert words in error["message"]
-    assert shared.gateway.follower.control is before
+    assert shared.gateway.shared.control is before
 
 
 def test_a_change_is_checked_against_the_rules_that_it_does_not_touch(shared):

@@ -19,8 +19,7 @@ from tests.support.dialects import (
     relayed,
 )
 from tests.support.provider import Script, Tokens
-from turnout.accounting.cost import cost_usd
-from turnout.events import Usage
+from turnout.domain.events import Usage
 from turnout_gateway.dialects import UpstreamError, error_body
 
 SDK_TYPES = {
@@ -80,7 +79,7 @@ def test_cached_and_reasoning_tokens_are_each_charged_once(client, upstream):
     priced = model(cost_per_1k_input=0.001, cost_per_1k_cached_input=0.0001, cost_per_1k_output=0.002)
     for usage in usages(client, upstream, Tokens(input=1000, cached=900, output=500, reasoning=400)):
         assert usage == Usage(input_tokens=1000, cached_tokens=900, output_tokens=500, reasoning_tokens=400)
-        assert cost_usd(priced, usage) == pytest.approx(0.00019 + 0.001)
+        assert priced.prices.cost_usd(usage) == pytest.approx(0.00019 + 0.001)
 
 
 @pytest.mark.parametrize("upstream", APIS)

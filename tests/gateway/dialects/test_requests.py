@@ -3,7 +3,7 @@ import json
 import pytest
 
 from tests.support.dialects import APIS, KEY, WEATHER, hello, model, parse, sent
-from turnout.errors import Refused
+from turnout.domain.errors import Refused
 from turnout_gateway.dialects import error_body, parse_request
 
 

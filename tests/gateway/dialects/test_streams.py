@@ -22,7 +22,7 @@ from tests.support.dialects import (
 )
 from tests.support.provider import Script
 from tests.support.provider_wire import WIRES, event
-from turnout.errors import Refused
+from turnout.domain.errors import Refused
 from turnout_gateway.dialects import UpstreamError
 from turnout_gateway.dialects.sse import MAX_EVENT_BYTES, Splitter
 from turnout_gateway.dialects.transcript import MAX_ANSWER_CHARS

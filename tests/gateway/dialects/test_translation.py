@@ -5,7 +5,7 @@ import random
 import pytest
 
 from tests.support.dialects import APIS, CROSSINGS, KEY, WEATHER, damaged, hello, model, parse, sent
-from turnout.errors import Refused
+from turnout.domain.errors import Refused
 
 PNG = "data:image/png;base64,AAAA"
 PDF = "data:application/pdf;base64,BBBB"

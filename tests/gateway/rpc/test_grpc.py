@@ -12,7 +12,7 @@ from tests.support.clients import Grpc, generate_grpc_client
 from tests.support.dialects import chat_chunks
 from tests.support.gateway import DEADLINE_SEC, eventually, in_thread, small_first, two_models
 from tests.support.provider import Provider, Script
-from turnout.errors import TurnoutError
+from turnout.domain.errors import TurnoutError
 
 KEY, SMALL_KEY = "client-key-0123456789abcdef", "small-key-0123456789abcdef"
 SETTINGS = {

@@ -47,7 +47,7 @@ def test_a_model_that_has_left_the_catalogue_stops_neither_the_start_nor_the_lea
     headers = {"x-user-intent": "greeting"}
 
     def ratings(gateway):
-        estimates = gateway.on_loop(lambda it: it.follower.learned.estimates)
+        estimates = gateway.on_loop(lambda it: it.shared.learned.estimates)
         return {each.model: each.ratings for each in estimates.models}
 
     with in_thread(tmp_path, models, settings) as gateway:
@@ -58,7 +58,7 @@ def test_a_model_that_has_left_the_catalogue_stops_neither_the_start_nor_the_lea
         before = ratings(gateway)
     assert min(before["leaving"], before["large"]) > 0
     with in_thread(tmp_path, models[:2], settings) as gateway:
-        updates = gateway.on_loop(lambda it: it.follower.update.count)
+        updates = gateway.on_loop(lambda it: it.shared.update.count)
         assert {used(gateway.chat(headers=headers)) for _ in range(10)} <= {"small", "large"}
-        eventually(lambda: gateway.on_loop(lambda it: it.follower.update.count) > updates)
+        eventually(lambda: gateway.on_loop(lambda it: it.shared.update.count) > updates)
         assert ratings(gateway)["large"] == before["large"]

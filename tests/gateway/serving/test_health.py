@@ -3,7 +3,7 @@ import msgspec
 from tests.support.gateway import eventually
 from tests.support.provider import Script
 from tests.support.sink import sink
-from turnout.learning.snapshot import Notice, Snapshot
+from turnout.policy.snapshot import Notice, Snapshot
 
 
 def notified(hook):
@@ -37,7 +37,7 @@ def test_each_retreat_is_posted_once_and_again_if_the_webhook_failed(start):
             Notice(id=id, time_ms=1, kind="model_worse", model="small", message="Worse.") for id in ids
         )
         record = msgspec.json.encode(Snapshot(version=version, notices=notices))
-        gateway.on_loop(lambda it: it.follower.read_policy(f"version/{version}", record))
+        gateway.on_loop(lambda it: it.shared.read_policy(f"version/{version}", record))
 
     with sink(statuses=[500]) as hook:
         gateway = start({"observability": {"webhook_url": hook.url}})

@@ -6,7 +6,7 @@ from tests.support.gateway import model, two_models
 from tests.support.provider import Script, Tokens
 from tests.support.wire import ANSWER_HEADERS, BODIES
 from turnout.config.load import load_config
-from turnout.errors import ConfigError
+from turnout.domain.errors import ConfigError
 
 CHAT = BODIES["/v1/chat/completions"]
 STATUS = "/api/v1/evolution/status"

@@ -6,8 +6,8 @@ from contextlib import asynccontextmanager, closing
 import pytest
 
 from tests.support.core import KEYRING, START_MS, Desk, config_of, feedback_on, response_to
-from turnout.errors import TurnoutError, Unavailable
-from turnout.events import Gap
+from turnout.domain.errors import TurnoutError, Unavailable
+from turnout.domain.events import Gap
 from turnout_streams.backlog import Backlog
 from turnout_streams.embedded.data_dir import deployment_secret
 from turnout_streams.embedded.transport import EmbeddedTransport

@@ -19,8 +19,8 @@ import pytest
 from tests.support.event_log import Undisturbed, recent_log, without_revision
 from tests.support.gateway import eventually
 from tests.support.kafka import DEADLINE_SEC, Deployment, deployment, messages_of, settles_on
-from turnout.events import ResponseEvent, Usage
-from turnout.pipeline.tally import summed
+from turnout.domain.events import ResponseEvent, Usage
+from turnout.domain.tally import summed
 from turnout_streams.kafka.offline import retained_outcomes, stored_state
 from turnout_streams.kafka.topics import JOIN_INPUTS, Message, layout
 
@@ -84,8 +84,8 @@ class Run:
         return {one.id: without_revision(one) for one in retained_outcomes(self.site.kafka, 100_000)}
 
     def _accounts(self):
-        follower = stored_state(self.site.kafka)
-        return summed(follower.day(day).accounts for day in follower.days())
+        shared = stored_state(self.site.kafka)
+        return summed(shared.day(day).accounts for day in shared.days())
 
 
 @pytest.fixture(scope="module")

@@ -12,8 +12,8 @@ from tests.support.event_log import Undisturbed, recent_log
 from tests.support.gateway import eventually, in_thread, two_models
 from tests.support.kafka import DEADLINE_SEC, deployment, messages_of, require_local_broker, settles_on
 from tests.support.provider import Provider
-from turnout.errors import TurnoutError
-from turnout.pipeline.tally import rows, summed
+from turnout.domain.errors import TurnoutError
+from turnout.domain.tally import rows, summed
 from turnout_streams.kafka.offline import with_cluster
 from turnout_streams.kafka.provision import provision
 

@@ -8,8 +8,8 @@ from scripts.write_schemas import FOLDER, schema_files
 from tests.support.core import KEYRING, REACTIONS, START_MS, Desk, config_of
 from tests.support.event_log import Undisturbed, recent_log
 from tests.support.kafka import messages_of
-from turnout.errors import Refused
-from turnout.feedback import accept_feedback
+from turnout.domain.errors import Refused
+from turnout.feedback.intake import accept_feedback
 from turnout_streams.kafka.intake import Input, dead_letter
 from turnout_streams.kafka.topics import message_for
 

@@ -5,10 +5,10 @@ from aiokafka.admin import NewTopic
 
 from tests.support.core import KEYRING
 from tests.support.kafka import deployment
-from turnout.errors import ConfigError
-from turnout_cli.wiring import open_transport
+from turnout.domain.errors import ConfigError
 from turnout_streams.kafka.offline import with_cluster
 from turnout_streams.kafka.provision import provision
+from turnout_streams.transports import open_transport
 
 DESIGNED = ["requests", "responses", "feedback", "dead-letters", "outcomes", "tallies", "policy", "control"]
 

@@ -11,7 +11,7 @@ from scripts.kafka_broker import free_port
 from tests.support.core import KEYRING, Desk, config_of, feedback_on, response_to
 from tests.support.gateway import eventually
 from tests.support.kafka import deployment
-from turnout.errors import ConfigError, Unavailable
+from turnout.domain.errors import ConfigError, Unavailable
 from turnout_streams.backlog import MAX_BACKLOG_EVENTS
 from turnout_streams.kafka import transport as module
 

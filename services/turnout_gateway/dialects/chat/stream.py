@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from turnout.errors import Refused
+from turnout.domain.errors import Refused
 from turnout_gateway.dialects import openai
 from turnout_gateway.dialects.chat import answer as whole
 from turnout_gateway.dialects.dialect import Audience, StreamReader, StreamWriter

@@ -1,6 +1,6 @@
 """Unstreamed messages."""
 
-from turnout.events import Usage
+from turnout.domain.events import Usage
 from turnout_gateway.dialects.dialect import Audience, inexpressible
 from turnout_gateway.dialects.errors import BadAnswer, Json
 from turnout_gateway.dialects.fields import (

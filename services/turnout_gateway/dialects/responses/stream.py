@@ -1,6 +1,6 @@
 """Streamed responses."""
 
-from turnout.errors import Refused
+from turnout.domain.errors import Refused
 from turnout_gateway.dialects.dialect import Audience, StreamReader, StreamWriter
 from turnout_gateway.dialects.errors import Json, error_json
 from turnout_gateway.dialects.fields import as_count, as_object, as_objects, as_text

@@ -1,0 +1,1 @@
+"""Turnout away from live traffic: replay, calibration and the demo."""

@@ -1,0 +1,116 @@
+"""Starts the demo's parts, and shows its progress until it ends."""
+
+import asyncio
+import json
+import signal
+import socket
+import time
+from collections import deque
+from contextlib import AsyncExitStack, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from aiohttp import ClientSession
+from rich.console import Console
+from rich.live import Live
+
+from turnout.config.load import load_config
+from turnout_gateway.gateway import Gateway
+from turnout_gateway.logs import configure_logging
+from turnout_gateway.server import serving
+from turnout_lab.demo.display import board, progress_line
+from turnout_lab.demo.site import running_site
+from turnout_lab.demo.users import Users
+from turnout_lab.demo.world import BASELINE, PRICES_PER_1K, RULES
+from turnout_streams.transports import keyring_for, open_transport
+
+SPEED = 60
+QUALITY_FLOOR = 0.98
+FRAME_SEC, FRAMES_A_LINE = 0.25, 12
+BANNER = f"Simulated models and users, on a clock that runs {SPEED} times as fast"
+
+
+async def run_demo(
+    port: int | None, duration_sec: float | None, seed: int, console: Console
+) -> dict[str, object]:
+    """Returns the summary."""
+    configure_logging("warning")
+    started_sec = time.time()
+
+    def clock() -> float:
+        return started_sec + (time.time() - started_sec) * SPEED
+
+    loop, stop = asyncio.get_running_loop(), asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
+    async with AsyncExitStack() as stack:
+        folder = Path(stack.enter_context(TemporaryDirectory(prefix="turnout-demo-")))
+        client = await stack.enter_async_context(ClientSession())
+        site = await stack.enter_async_context(running_site(client))
+        config_path = _write_config(folder, site.url)
+        config = load_config(config_path, {})
+        keyring = keyring_for(config)
+        transport = open_transport(config, keyring, clock)
+        gateway = Gateway(config, keyring, transport, clock=clock, config_path=config_path)
+        gateway.banner = BANNER
+        addresses = await stack.enter_async_context(serving(gateway, _usual_port() if port is None else port))
+        site.gateway_url = addresses.url
+        console.print(f"{BANNER}.\nThe quality floor is {QUALITY_FLOOR:.0%}. Ctrl-C ends it.")
+        console.print(f"  Console       {addresses.url}/console\n  Example chat  {site.url}/")
+        console.print(f"  Model API     {addresses.url}/v1\n  Metrics       {addresses.metrics_url}\n")
+
+        users = Users(config, client, addresses.url, seed)
+        async with asyncio.TaskGroup() as tasks:
+            running = [tasks.create_task(users.run()), tasks.create_task(_show(users, gateway, console))]
+            with suppress(TimeoutError):
+                await asyncio.wait_for(stop.wait(), duration_sec)
+            for task in running:
+                task.cancel()
+        return {
+            "simulated": True,
+            "baseline": BASELINE,
+            "requests": users.requests,
+            "policy_version": gateway.shared.snapshot.version,
+            "saving": 1 - users.spent_usd / users.baseline_usd if users.requests else 0.0,
+            "recent": {"saving": users.recent_saving(), "retention": users.recent_quality()},
+        }
+
+
+async def _show(users: Users, gateway: Gateway, console: Console) -> None:
+    """A live board on a terminal, and a line now and then anywhere else."""
+    savings: deque[float] = deque(maxlen=2000)
+    with Live(console=console, auto_refresh=False) as live:
+        while True:
+            for _ in range(FRAMES_A_LINE):
+                await asyncio.sleep(FRAME_SEC)
+                savings.append(users.recent_saving())
+                live.update(board(users, gateway.shared.snapshot, list(savings)), refresh=True)
+            if not console.is_terminal:
+                console.print(progress_line(users, gateway.shared.snapshot))
+
+
+def _usual_port() -> int:
+    with suppress(OSError), socket.create_server(("127.0.0.1", 8000)):
+        return 8000
+    return 0
+
+
+def _write_config(folder: Path, site_url: str) -> Path:
+    models = [
+        {
+            "name": name,
+            "endpoint": f"{site_url}/v1",
+            "cost_per_1k_input": prices[0],
+            "cost_per_1k_output": prices[1],
+        }
+        for name, prices in PRICES_PER_1K.items()
+    ]
+    settings = {
+        "rules_config_path": "rules.yaml",
+        "routing": {"quality_floor": QUALITY_FLOOR},
+        "evolution_agent": {"silent_period_sec": 120, "training_interval_sec": 14400 * SPEED},
+        "observability": {"prometheus_port": 0},
+    }
+    for name, content in {"models": models, "rules": RULES, "config": settings}.items():
+        (folder / f"{name}.yaml").write_text(json.dumps(content))
+    return folder / "config.yaml"

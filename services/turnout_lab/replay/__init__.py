@@ -1,0 +1,1 @@
+"""`turnout replay`: recorded outcomes through the real policy and pipeline."""

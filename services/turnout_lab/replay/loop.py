@@ -1,0 +1,103 @@
+"""The router, one partition and the publisher, joined in memory on a simulated clock."""
+
+import random
+from dataclasses import replace
+
+from turnout.config.load import Config
+from turnout.domain.events import (
+    Attempt,
+    Escalation,
+    Kind,
+    RequestEvent,
+    ResponseEvent,
+    Signal,
+    SignalEvent,
+    TraceEvent,
+    Usage,
+)
+from turnout.domain.ids import NONCE_BYTES, Keyring
+from turnout.domain.times import HOUR_MS
+from turnout.pipeline.partition import Effect, Partition
+from turnout.pipeline.publisher import Publisher
+from turnout.pipeline.store import MemoryStore
+from turnout.routing.router import Router
+from turnout.state.commands import WarmStart
+from turnout.state.control import fold
+from turnout.state.shared import SharedState
+
+START_MS = 480_000 * HOUR_MS
+KEYRING = Keyring(b"a replay stores nothing, so its secret is none")
+
+
+class Loop:
+    """The caller plays the models and the users. All that is random here comes from `seed`."""
+
+    def __init__(self, config: Config, seed: int) -> None:
+        self.now_ms = START_MS
+        self.shared = SharedState()
+        self.router = Router(config, KEYRING, self.shared)
+        self._partition = Partition(0, MemoryStore(), config.settings.feedback)
+        self._publisher = Publisher(MemoryStore())
+        self._random = random.Random(f"nonces {seed}")
+        self._interval_ms = round(config.settings.rule_engine.rule_update_interval_sec * 1000)
+        self._updated_ms = START_MS
+        self._offset = 0
+
+    def nonce(self) -> bytes:
+        return self._random.randbytes(NONCE_BYTES)
+
+    def answer(self, request: RequestEvent, usage: Usage) -> float:
+        """Logs the request with its model's answer, and gives the cost."""
+        config = self.router.config
+        spent_usd = config.models[request.model].prices.cost_usd(usage)
+        response = ResponseEvent(
+            id=request.id,
+            status="ok",
+            model=request.model,
+            attempts=(Attempt(model=request.model, status="ok", usage=usage, cost_usd=spent_usd),),
+            usage=usage,
+            cost_usd=spent_usd,
+            baseline_cost_usd=config.models[config.baseline].prices.cost_usd(usage),
+        )
+        self._apply(request)
+        self._apply(response)
+        return spent_usd
+
+    def signal(self, trace_id: str, kind: Kind, value: float) -> None:
+        self._apply(
+            SignalEvent(id=trace_id, signals=(Signal(time_us=self.now_ms * 1000, kind=kind, value=value),))
+        )
+
+    def warm_start(self, command: WarmStart) -> None:
+        self.shared.control = fold(self.shared.control, command)
+        self.update()
+
+    def wait(self, duration_ms: int) -> None:
+        """Moves the clock on, and runs the update if one is due."""
+        self.now_ms += duration_ms
+        if self.now_ms - self._updated_ms >= self._interval_ms:
+            self.update()
+
+    def update(self) -> None:
+        self._updated_ms = self.now_ms
+        self._follow(self._partition.advance(self.now_ms, self.now_ms))
+        for tally in self._partition.tallies(self._offset):
+            self._publisher.add(tally)
+        for record in self._publisher.update(self.router.config, self.shared.control, self.now_ms):
+            self.shared.read_policy(*record)
+
+    def _apply(self, event: TraceEvent) -> None:
+        self._offset += 1
+        self._follow(self._partition.apply(event, self.now_ms))
+
+    def _follow(self, effects: list[Effect]) -> None:
+        for effect in effects:
+            if isinstance(effect, Escalation):
+                self.shared.remember(effect)
+
+
+def with_settings(config: Config, **sections: dict[str, object]) -> Config:
+    """The config with these keys of these sections changed."""
+    settings = config.settings
+    changed = {name: getattr(settings, name).model_copy(update=keys) for name, keys in sections.items()}
+    return replace(config, settings=settings.model_copy(update=changed))

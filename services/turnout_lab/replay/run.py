@@ -1,0 +1,129 @@
+"""Plays graded rows through the loop, and measures the result against always using the baseline."""
+
+import random
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import msgspec
+
+from turnout.config.load import Config
+from turnout.domain.errors import Refused, TurnoutError
+from turnout.domain.events import RequestEvent, Usage
+from turnout.domain.facts import Ask, Caller
+from turnout.learning.graded import GradedRow, reduce_rows, source_of
+from turnout.policy.snapshot import Estimates
+from turnout.semantics.reader import Reader
+from turnout.state.commands import WarmStart
+from turnout_lab.replay.loop import Loop, with_settings
+
+LEAST_INTERVAL_SEC = 10
+"""At one request a second, more frequent updates would only make the run slow."""
+
+
+class Served(NamedTuple):
+    row: GradedRow
+    model: str
+
+
+class Score(msgspec.Struct, frozen=True, kw_only=True):
+    """`saving` and `retention` are None if the baseline cost nothing, or had no quality, to compare with."""
+
+    requests: int
+    saving: float | None
+    retention: float | None
+    shares: dict[str, float]
+
+
+class Result(Score, frozen=True, kw_only=True):
+    last_third: Score
+    baseline: str
+    quality_floor: float
+    feedback_rate: float
+    seed: int
+    estimates: Estimates
+    """What Turnout itself concluded, knowing only the feedback."""
+
+
+def play(
+    rows: Sequence[GradedRow],
+    config: Config,
+    *,
+    seed: int,
+    feedback_rate: float,
+    with_intent: bool = True,
+    warm_rows: Sequence[GradedRow] = (),
+    reader: Reader | None = None,
+    on_request: Callable[[], None] = lambda: None,
+) -> tuple[Result, list[Served]]:
+    """Every row must grade the baseline. A model that a row does not grade cannot take it."""
+    interval_sec = max(config.settings.rule_engine.rule_update_interval_sec, LEAST_INTERVAL_SEC)
+    config = with_settings(
+        config,
+        evolution_agent={"silent_period_sec": 0},
+        rule_engine={"rule_update_interval_sec": interval_sec},
+        shadow_mode={"enabled": False},
+    )
+    loop, chance = Loop(config, seed), random.Random(seed)
+    loop.router.reader = reader or loop.router.reader
+    if warm_rows:
+        situations = [_decided(loop, row, with_intent, dry_run=True).situation for row in warm_rows]
+        evidence = reduce_rows(warm_rows, situations, config.baseline)
+        loop.warm_start(
+            WarmStart(id="warm", time_ms=loop.now_ms, source=source_of(warm_rows), evidence=evidence)
+        )
+
+    served = []
+    for row in chance.sample(rows, len(rows)):
+        request = _decided(loop, row, with_intent, dry_run=False)
+        loop.answer(request, _usage(row, request.model))
+        if chance.random() < feedback_rate:
+            loop.signal(request.id, "quality_score", 2 * row.outcomes[request.model].quality - 1)
+        served.append(Served(row, request.model))
+        loop.wait(1000)
+        on_request()
+    loop.update()
+    result = Result(
+        **msgspec.structs.asdict(score(served, config)),
+        last_third=score(served[len(served) * 2 // 3 :], config),
+        baseline=config.baseline,
+        quality_floor=config.settings.routing.quality_floor,
+        feedback_rate=feedback_rate,
+        seed=seed,
+        estimates=loop.shared.snapshot.estimates,
+    )
+    return result, served
+
+
+def score(served: Sequence[Served], config: Config) -> Score:
+    def totals(choices: Sequence[Served]) -> tuple[float, float]:
+        spent_usd = sum(config.models[model].prices.cost_usd(_usage(row, model)) for row, model in choices)
+        return spent_usd, sum(row.outcomes[model].quality for row, model in choices)
+
+    spent_usd, quality = totals(served)
+    baseline_usd, baseline_quality = totals([Served(row, config.baseline) for row, _ in served])
+    counts = Counter(model for _, model in served)
+    return Score(
+        requests=len(served),
+        saving=1 - spent_usd / baseline_usd if baseline_usd else None,
+        retention=quality / baseline_quality if baseline_quality else None,
+        shares={name: counts[name] / len(served) for name in config.models},
+    )
+
+
+def _decided(loop: Loop, row: GradedRow, with_intent: bool, *, dry_run: bool) -> RequestEvent:
+    config = loop.router.config
+    ask = Ask(user_turns=(row.prompt,), input_tokens=row.outcomes[config.baseline].input_tokens)
+    caller = Caller(intent=row.intent if with_intent else None)
+    ungraded = {name: "the row has no outcome for it" for name in config.models if name not in row.outcomes}
+    try:
+        return loop.router.decide(
+            ask, caller, loop.now_ms, loop.nonce(), untranslatable=ungraded, dry_run=dry_run
+        ).event
+    except Refused as error:
+        raise TurnoutError(f"row {row.id!r}: {error}") from None
+
+
+def _usage(row: GradedRow, model: str) -> Usage:
+    grade = row.outcomes[model]
+    return Usage(input_tokens=grade.input_tokens, output_tokens=grade.output_tokens)

@@ -1,1 +1,0 @@
-"""What calls cost, and where the money went."""

@@ -1,0 +1,1 @@
+"""What every layer speaks of: events, ids, errors, a request's facts, prices and tally rows."""

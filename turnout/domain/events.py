@@ -1,0 +1,262 @@
+"""The records of the event log. They are JSON, hold no text of a user's, and ignore unknown fields."""
+
+from typing import Literal
+
+import msgspec
+
+from turnout.domain.tally import Counts
+
+SCHEMA_VERSION = 1
+
+
+Arm = Literal["policy", "holdout", "pinned", "named", "baseline"]
+"""`pinned` is the operator's choice, `named` the caller's, `baseline` the kill switch or shadow mode."""
+
+Status = Literal["ok", "error", "cancelled"]
+Kind = Literal[
+    "quality_score",
+    "redundancy_score",
+    "copy_text",
+    "regenerate_click",
+    "downstream",
+    "dwell",
+    "repeat",
+    "user_left",
+]
+
+
+class Record(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """A part of an event."""
+
+
+class Event(msgspec.Struct, frozen=True, kw_only=True):
+    """Anything that is published or stored on its own."""
+
+    schema_version: int = SCHEMA_VERSION
+
+
+class Situation(Record, frozen=True, kw_only=True):
+    """All that a policy may know of a request."""
+
+    intent: str
+    """The header's intent, else the classified one, from a bounded set."""
+    prompt_chars: int
+    """The length of the latest user message."""
+    input_tokens: int
+    eligible: tuple[str, ...]
+    """The models that can take the request and are healthy; if none is healthy, all that can take it."""
+    baseline: str
+    """The baseline if it is among `eligible`, else the strongest of them."""
+    prior_model: str | None = None
+    """The starting belief, from a rule, a capability or semantic matching."""
+    prior_source: Literal["rule", "capability", "semantic"] | None = None
+    rule_id: str | None = None
+    rule_edition: str = ""
+    """Changes when the rule is rewritten or its bounds move far, since its old ratings then mislead."""
+    needs: tuple[float, ...] = ()
+    """Reasoning, knowledge, generation and realtime."""
+    features: bytes = b""
+    """A small keyed int8 projection of the prompt's features, in the space of `encoder`."""
+    encoder: str = ""
+
+
+class Forecast(Record, frozen=True, kw_only=True):
+    """What the policy expected of a request before it was answered."""
+
+    quality: float | None = None
+    """Of the chosen model, if it had enough ratings on such requests."""
+    correction: float = 0.0
+    """The critic's part in the quality that was expected of the chosen model."""
+    baseline_quality: float = 0.75
+    baseline_cost_usd: float = 0.0
+    holdout_rate: float = 0.0
+
+
+class RequestEvent(Event, frozen=True, kw_only=True, tag="request"):
+    """A decision. Its id is the trace id, which also holds its time and its session."""
+
+    id: str
+    conversation: str
+    prompt_hash: str
+    key_name: str = ""
+    situation: Situation
+    model: str
+    arm: Arm
+    reason: str
+    policy_version: int
+    probabilities: dict[str, float]
+    """The chance that each model had, the holdout included."""
+    randomised: bool
+    """Whether `model` was drawn from `probabilities`. A sticky turn carries its conversation's draw."""
+    sticky: bool = False
+    previous_model: str | None = None
+    """Set when this turn moved its conversation off another model."""
+    repeats: str | None = None
+    """The `prompt_hash` of the turn before, if this turn asks that again."""
+    weights: dict[str, float] = {}
+    """The signals' weights that differed from the defaults when the request was made."""
+    forecast: Forecast = Forecast()
+
+
+class Usage(Record, frozen=True, kw_only=True):
+    input_tokens: int = 0
+    """All of the prompt, with what was read from the provider's cache or written to it."""
+    cached_tokens: int = 0
+    cache_write_tokens: int = 0
+    output_tokens: int = 0
+    """All of the answer, with its reasoning."""
+    reasoning_tokens: int = 0
+    estimated: bool = False
+
+
+class Attempt(Record, frozen=True, kw_only=True):
+    """One call to a provider."""
+
+    model: str
+    status: Literal["ok", "error", "cancelled", "rejected"]
+    """`rejected` is an answer that the cascade passed over."""
+    purpose: Literal["answer", "shadow", "judge", "classifier", "probe"] = "answer"
+    error: str | None = None
+    """A short code such as `timeout` or `http_429`; never the provider's own words."""
+    latency_ms: int = 0
+    usage: Usage = Usage()
+    cost_usd: float = 0.0
+
+
+class Comparison(Record, frozen=True, kw_only=True):
+    """The quality of a shadow answer and of the answer that the client got, each from 0 to 1."""
+
+    model: str
+    quality: float
+    baseline_quality: float
+    judged: bool
+    """False when these are only the policy's estimates."""
+
+
+class ResponseEvent(Event, frozen=True, kw_only=True, tag="response"):
+    """How a request ended. Its id is the trace id."""
+
+    id: str
+    status: Status
+    model: str
+    """The model that answered, or else the last one tried."""
+    attempts: tuple[Attempt, ...] = ()
+    latency_ms: int = 0
+    first_token_ms: int | None = None
+    usage: Usage = Usage()
+    """Of the answer that the client got."""
+    cost_usd: float = 0.0
+    """Of all the attempts."""
+    baseline_cost_usd: float = 0.0
+    """The answer's usage at the baseline's prices."""
+    output_cost_usd: float = 0.0
+    """The part of the answer's cost that its output tokens make up."""
+    uncached_cost_usd: float = 0.0
+    """What the answer's input cost beyond what it would have, had the provider cached all of it."""
+    cached: bool = False
+    """Whether the answer came from Turnout's own cache."""
+    shadow: Comparison | None = None
+
+
+class Signal(Record, frozen=True, kw_only=True):
+    time_us: int
+    kind: Kind
+    value: float
+    event_hash: str = ""
+    """Of the sender's `event_id`, if it gave one."""
+
+
+class SignalEvent(Event, frozen=True, kw_only=True, tag="signal"):
+    """Feedback that has passed intake. Its id is the trace id."""
+
+    id: str
+    signals: tuple[Signal, ...]
+
+
+class Gap(Event, frozen=True, kw_only=True, tag="gap"):
+    """Stands for events that a gateway had to drop. Its id is a trace id of its own, from when that began."""
+
+    id: str
+    events: int
+    cost_usd: float
+
+
+TraceEvent = RequestEvent | ResponseEvent | SignalEvent | Gap
+
+
+class FusedSignal(Record, frozen=True, kw_only=True):
+    kind: Kind
+    time_ms: int
+    value: float
+    weight: float
+    boost: float
+    decay: float
+
+
+class Outcome(Event, frozen=True, kw_only=True):
+    """A request joined with its response and its feedback. The highest revision is the latest."""
+
+    id: str
+    time_ms: int
+    revision: int
+    request: RequestEvent
+    response: ResponseEvent | None
+    signals: tuple[FusedSignal, ...] = ()
+    reward: float | None = None
+    counted: bool = True
+    """False for ratings past their user's hourly cap: they are shown, and are no evidence."""
+
+    @property
+    def quality(self) -> float | None:
+        """The rating as evidence of the answering model's quality, if it is any."""
+        answered = self.response is not None and self.response.status != "error"
+        return (self.reward + 1) / 2 if self.reward is not None and self.counted and answered else None
+
+    @property
+    def as_drawn(self) -> bool:
+        """Whether the answer came from a random draw, and from the model that was drawn."""
+        response = self.response
+        return self.request.randomised and response is not None and response.model == self.request.model
+
+
+class Tally(Event, frozen=True, kw_only=True, tag="tally"):
+    """One partition's absolute totals for the traces made in one hour. The highest offset wins."""
+
+    partition: int
+    hour: int
+    offset: int
+    learning: Counts
+    accounts: Counts
+
+
+class DayTotals(Event, frozen=True, kw_only=True):
+    """The whole deployment's accounts for one day (UTC), as of `time_ms`."""
+
+    day: int
+    time_ms: int
+    accounts: Counts
+
+
+class Escalation(Event, frozen=True, kw_only=True, tag="escalation"):
+    """A session's requests go to the strongest model until `until_ms`, which is 0 once that is over."""
+
+    session: str
+    until_ms: int
+
+
+class Stay(Event, frozen=True, kw_only=True, tag="stay"):
+    """The model that a conversation is on, and the draw that put it there."""
+
+    conversation: str
+    time_ms: int
+    model: str
+    probabilities: dict[str, float]
+    randomised: bool
+    pinned: bool = False
+    """A pinned rule put it there, so its later turns are reported with the pins."""
+    intent: str = ""
+    """This and the rest are from the situation of the turn that was drawn."""
+    rule_edition: str = ""
+    prior_model: str | None = None
+    prior_source: Literal["rule", "capability", "semantic"] | None = None
+    rule_id: str | None = None

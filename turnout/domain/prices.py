@@ -1,0 +1,40 @@
+"""What a call costs."""
+
+import msgspec
+
+from turnout.domain.events import Usage
+
+NANO = 1_000_000_000
+"""Tallies count money in billionths of a dollar."""
+
+
+class Prices(msgspec.Struct, frozen=True, kw_only=True):
+    """Dollars for 1,000 tokens."""
+
+    input: float
+    output: float
+    cached_input: float
+    cache_write: float
+
+    def cost_usd(self, usage: Usage) -> float:
+        """Cached tokens are a part of the input and reasoning of the output, so each is charged once."""
+        fresh_tokens = max(0, usage.input_tokens - usage.cached_tokens - usage.cache_write_tokens)
+        return (
+            fresh_tokens * self.input
+            + usage.cached_tokens * self.cached_input
+            + usage.cache_write_tokens * self.cache_write
+            + usage.output_tokens * self.output
+        ) / 1000
+
+    def output_cost_usd(self, usage: Usage) -> float:
+        return usage.output_tokens * self.output / 1000
+
+    def uncached_cost_usd(self, usage: Usage) -> float:
+        """What a full hit in the provider's prompt cache would have taken off the price."""
+        tokens = usage.input_tokens
+        warm = Usage(input_tokens=tokens, cached_tokens=tokens, output_tokens=usage.output_tokens)
+        return max(0.0, self.cost_usd(usage) - self.cost_usd(warm))
+
+
+def nano_usd(usd: float) -> int:
+    return round(usd * NANO)

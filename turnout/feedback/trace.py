@@ -1,0 +1,73 @@
+"""The join: all that is known of one request, merged so that order and duplicates change nothing."""
+
+from collections.abc import Iterable
+
+import msgspec
+from msgspec.structs import replace
+
+from turnout.domain.events import (
+    Gap,
+    Kind,
+    Record,
+    RequestEvent,
+    ResponseEvent,
+    Signal,
+    SignalEvent,
+    TraceEvent,
+)
+
+MAX_EVENT_IDS = 16
+"""How many event ids of one kind a trace remembers, to know a retry from a new signal."""
+
+
+class Standing(Record, frozen=True, kw_only=True):
+    """What a trace's signals are worth, given the rest of its session."""
+
+    boosted: tuple[Kind, ...] = ()
+    counted: bool = False
+
+
+class Trace(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    id: str
+    revision: int = 0
+    request: RequestEvent | None = None
+    response: ResponseEvent | None = None
+    signals: tuple[Signal, ...] = ()
+    gap: Gap | None = None
+    standing: Standing = Standing()
+    repeated_us: int | None = None
+    """When the user asked the same again."""
+    settled_copy_us: int | None = None
+    """The time of the copy signal, once it is old enough for its boost."""
+
+    def latest_signals(self) -> dict[Kind, Signal]:
+        return {signal.kind: signal for signal in self.signals}
+
+
+def merged(trace: Trace, event: TraceEvent) -> Trace:
+    match event:
+        case RequestEvent():
+            return trace if trace.request else replace(trace, request=event)
+        case ResponseEvent():
+            # A response is sent again when calls off the client's path have added to it.
+            known = trace.response is not None and len(trace.response.attempts) >= len(event.attempts)
+            return trace if known else replace(trace, response=event)
+        case SignalEvent():
+            return replace(trace, signals=_distinct((*trace.signals, *event.signals)))
+        case Gap():
+            return replace(trace, gap=event)
+
+
+def _distinct(signals: Iterable[Signal]) -> tuple[Signal, ...]:
+    """Oldest first. A retry keeps its first time, and of the signals with no id only the latest stays."""
+    by_kind: dict[Kind, dict[str, Signal]] = {}
+    for signal in sorted(signals, key=_order):
+        seen = by_kind.setdefault(signal.kind, {})
+        if not signal.event_hash or signal.event_hash not in seen:
+            seen[signal.event_hash] = signal
+    kept = (sorted(seen.values(), key=_order)[-MAX_EVENT_IDS:] for seen in by_kind.values())
+    return tuple(sorted((signal for signals in kept for signal in signals), key=_order))
+
+
+def _order(signal: Signal) -> tuple[int, str, float, str]:
+    return signal.time_us, signal.kind, signal.value, signal.event_hash

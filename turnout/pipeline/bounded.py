@@ -1,0 +1,44 @@
+"""Keeps a day's accounts small enough for one message, by merging the least of its rows."""
+
+from collections.abc import Callable
+
+import msgspec
+
+from turnout.domain.account_rows import OTHER
+from turnout.domain.tally import Counts, add, row_key, rows
+
+MAX_ACCOUNTS_BYTES = 690_000
+"""As JSON, so that a day's totals fit in one Kafka message."""
+_MERGES: tuple[tuple[str, int, Callable[..., tuple[str, ...]]], ...] = (
+    ("traffic", 80_000, lambda *labels: (OTHER, "fixed", "", "", "0", labels[-1])),
+    ("answers", 100_000, lambda _, model, arm: (OTHER, model, arm)),
+    ("shadow", 50_000, lambda _, model: (OTHER, model)),
+    ("loss", 30_000, lambda _, cause: (OTHER, cause)),
+    ("spend", 0, lambda key_name, _: (key_name, OTHER)),
+)
+"""In the order in which detail is given up: a kind, the bytes that it may always keep, and coarser labels."""
+
+
+def within_size(counts: Counts) -> Counts:
+    """A copy within `MAX_ACCOUNTS_BYTES`. Every sum stays exact, and so does each key's and model's spend."""
+    counts = dict(counts)
+    excess = len(msgspec.json.encode(counts)) - MAX_ACCOUNTS_BYTES
+    for kind, reserved_bytes, coarser in _MERGES:
+        if excess <= 0:
+            break
+        smallest_first = sorted((values, labels) for labels, values in rows(counts, kind))
+        spare = sum(_size(counts, row_key(kind, *labels)) for _, labels in smallest_first) - reserved_bytes
+        for _, labels in smallest_first:
+            if excess <= 0 or spare <= 0:
+                break
+            key, merged = row_key(kind, *labels), row_key(kind, *coarser(*labels))
+            if key != merged:
+                freed = _size(counts, key) + _size(counts, merged)
+                add(counts, {merged: counts.pop(key)})
+                freed -= _size(counts, merged)
+                excess, spare = excess - freed, spare - freed
+    return counts
+
+
+def _size(counts: Counts, key: str) -> int:
+    return len(msgspec.json.encode({key: counts[key]})) - 1 if key in counts else 0

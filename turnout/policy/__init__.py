@@ -1,0 +1,1 @@
+"""A snapshot, and the chances that it gives: the read side of learning."""

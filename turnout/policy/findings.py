@@ -1,0 +1,35 @@
+"""What the critic hands to the policy: corrections to the quality that the bandit expects."""
+
+from typing import Any
+
+import msgspec
+
+from turnout.domain.events import Event
+
+MAX_CORRECTION = 0.5
+
+
+class Head(msgspec.Struct, frozen=True, kw_only=True):
+    """A linear function of a request's features, divided by `projection.FEATURE_SCALE`."""
+
+    weights: tuple[float, ...]
+    bias: float = 0.0
+
+
+class Findings(Event, frozen=True, kw_only=True, tag="findings"):
+    id: str
+    time_ms: int
+    encoder: str = ""
+    """The heads apply only to features in this space."""
+    heads: dict[str, Head] = msgspec.field(default_factory=dict)
+    """By model."""
+    by_intent: dict[str, dict[str, float]] = msgspec.field(default_factory=dict)
+    """By the `label_key` of the intent, and then by model. No other intent is corrected."""
+
+
+def read_findings(given: dict[str, Any] | None) -> Findings | None:
+    """Anything else in the control log must not stop learning."""
+    try:
+        return msgspec.convert(given, Findings) if given else None
+    except msgspec.ValidationError:
+        return None

@@ -1,0 +1,131 @@
+"""A numbered policy, with what it achieves and why it changed."""
+
+from typing import Literal
+
+import msgspec
+
+from turnout.domain.events import Event
+from turnout.policy.findings import Findings
+from turnout.policy.rule_states import EvolvedRules
+
+GAP_UNITS = 1000
+NoticeKind = Literal["model_worse", "under_floor", "signal_rates"]
+Stage = Literal["silent", "unfit", "learning"]
+"""While `silent` the policy is the cold one. While `unfit`, it may move only toward the baseline."""
+
+
+class Part(msgspec.Struct, frozen=True, kw_only=True):
+    """A part of a snapshot."""
+
+
+class Interval(Part, frozen=True, kw_only=True):
+    """An estimate with its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+
+class FloorOption(Part, frozen=True, kw_only=True):
+    """What the policy expects to save at another floor."""
+
+    floor: float
+    saving: float
+
+
+class ModelEstimate(Part, frozen=True, kw_only=True):
+    model: str
+    answers: int
+    ratings: int
+    quality: Interval | None = None
+    """The mean rating of its randomised answers, from 0 to 1."""
+    cost_usd: float | None = None
+    """Of a mean answer."""
+    share: float = 0.0
+    """Of the randomised requests, the share that the policy now gives it."""
+
+
+class Estimates(Part, frozen=True, kw_only=True):
+    """Against always using `baseline`. None is "not enough evidence yet"."""
+
+    baseline: str = ""
+    requests: int = 0
+    ratings: int = 0
+    saving: Interval | None = None
+    """A share of the baseline's cost, net of shadow, judge and retry spend."""
+    quality: Interval | None = None
+    """The share of the baseline's quality that was kept: the doubly robust estimate."""
+    holdout_quality: Interval | None = None
+    """The same from the holdout alone."""
+    smallest_visible_loss: float | None = None
+    other_floors: tuple[FloorOption, ...] = ()
+    models: tuple[ModelEstimate, ...] = ()
+
+
+class Notice(Part, frozen=True, kw_only=True):
+    """A retreat. It stays in the snapshots while it is in force, so notify once for each `id`."""
+
+    id: str
+    time_ms: int
+    kind: NoticeKind
+    model: str | None = None
+    message: str
+
+
+class GroupPlan(Part, frozen=True, kw_only=True):
+    """What is known of one group of requests. The lists follow `Plan.models`."""
+
+    group: tuple[str, ...] = ("",)
+    """A `groups.Group`."""
+    level: float | None = None
+    """The baseline's quality."""
+    gaps: list[int] = []
+    sds: list[int] = []
+    """Each model's quality less the baseline's, and the doubt about that, in `GAP_UNITS`."""
+    output_tokens: list[int] = []
+    firm: list[int] = []
+    """The models with enough ratings here that a surprise is news."""
+    trust: float = 1.0
+    """The share of requests that follow the starting belief."""
+    shares: dict[str, float] = {}
+    """For people to read: the models that take 2% of the group or more."""
+
+
+class Plan(Part, frozen=True, kw_only=True):
+    """All that `Policy` needs. See `mix.learned` for the dials, and `belief` for the slopes."""
+
+    stage: Stage = "silent"
+    models: tuple[str, ...] = ()
+    """The baseline first."""
+    groups: tuple[GroupPlan, ...] = ()
+    """The busiest first."""
+    quality_per_usd: float = 0.0
+    reach: float = 0.0
+    least_baseline: float = 0.0
+    mean_band: float = 0.0
+    bands: tuple[int, int] = (0, 0)
+    level_slope: float = 0.0
+    gap_slope: float = 0.0
+
+
+class Snapshot(Event, frozen=True, kw_only=True, tag="snapshot"):
+    """With no arguments, the cold policy."""
+
+    version: int = 0
+    time_ms: int = 0
+    plan: Plan = Plan()
+    findings: Findings | None = None
+    weights: dict[str, float] = msgspec.field(default_factory=dict)
+    """The signals' weights that differ from the defaults, by `events.Kind`."""
+    changes: tuple[str, ...] = ()
+    """What moved since the last snapshot, and on what evidence."""
+    earlier_changes: tuple[tuple[int, str], ...] = ()
+    """Those of this hour's earlier versions, with their numbers, as only an hour's last is kept long."""
+    estimates: Estimates = Estimates()
+    feedback_fit: bool = False
+    feedback_note: str = "no feedback yet"
+    """Why feedback is unfit to learn from, or empty."""
+    silent_until_ms: int | None = None
+    """None until the first request."""
+    notices: tuple[Notice, ...] = ()
+    rules: EvolvedRules = EvolvedRules()

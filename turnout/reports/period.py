@@ -1,0 +1,99 @@
+"""The accounts of a run of days, and what is missing from them."""
+
+from collections.abc import Iterator
+from datetime import date, datetime
+from typing import NamedTuple, Self
+
+import msgspec
+
+from turnout.domain.account_rows import Join, grouped
+from turnout.domain.errors import Refused
+from turnout.domain.events import DayTotals
+from turnout.domain.prices import NANO
+from turnout.domain.tally import Counts, add
+from turnout.domain.times import date_of, day_of, moment
+from turnout.reports.page import counted, dollars
+from turnout.state.shared import SharedState
+
+
+class Gaps(msgspec.Struct, frozen=True, kw_only=True):
+    dropped_events: int = 0
+    """Events that a gateway had no room to hold during an outage."""
+    unmatched_responses: int = 0
+    """Responses whose request is missing, and with it the key and the intent."""
+    cost_usd: float = 0.0
+    """What both are known to have cost."""
+    open_requests: int = 0
+    """Requests with no response: still running, or lost with a gateway. Their cost is unknown."""
+
+    @classmethod
+    def of(cls, accounts: Counts) -> Self:
+        joins = grouped(accounts, Join, lambda result: result)
+        dropped, unmatched, unanswered = (
+            joins.get(result, Join()) for result in ("dropped", "no_request", "no_response")
+        )
+        return cls(
+            dropped_events=dropped.traces,
+            unmatched_responses=unmatched.traces,
+            cost_usd=(dropped.cost_nano + unmatched.cost_nano) / NANO,
+            open_requests=unanswered.traces,
+        )
+
+    def described(self) -> str:
+        """Empty when nothing is missing."""
+        parts = []
+        if self.dropped_events or self.unmatched_responses:
+            parts.append(
+                f"{counted(self.dropped_events, 'event')} dropped and "
+                f"{counted(self.unmatched_responses, 'response')} with no request, which cost "
+                f"{dollars(self.cost_usd)} under no key or intent"
+            )
+        if self.open_requests:
+            parts.append(
+                f"{counted(self.open_requests, 'request')} still running or lost, at an unknown cost"
+            )
+        return "; ".join(parts)
+
+
+class Period(NamedTuple):
+    first: date
+    last: date
+    as_of: datetime | None
+    """When the totals last changed, or None if there are none."""
+    accounts: Counts
+
+    @classmethod
+    def of(cls, shared: SharedState, first: date, last: date) -> Self:
+        accounts: Counts = {}
+        time_ms = 0
+        for totals in days_between(shared, first, last):
+            add(accounts, totals.accounts)
+            time_ms = max(time_ms, totals.time_ms)
+        return cls(first, last, moment(time_ms), accounts)
+
+
+def days_between(shared: SharedState, first: date, last: date) -> Iterator[DayTotals]:
+    for day in shared.days():
+        if day_of(first) <= day <= day_of(last) and (totals := shared.day(day)):
+            yield totals
+
+
+def span(first: date, last: date) -> str:
+    return f"{first} (UTC)" if first == last else f"{first} to {last} (UTC)"
+
+
+def freshness(as_of: datetime | None) -> str:
+    if as_of is None:
+        return "No request is in the totals, which move at each policy update."
+    return f"The totals are as of {as_of:%Y-%m-%d %H:%M:%S} UTC."
+
+
+def chosen_days(shared: SharedState, first: date | None, last: date, *, all_kept: bool) -> tuple[date, date]:
+    """With no first day, a period is its last day alone, or else all the days that are kept."""
+    if first is None:
+        first = min([last, *map(date_of, shared.days()[:1])]) if all_kept else last
+    if first > last:
+        raise Refused(
+            f"the first day ({first}) is after the last ({last})", code="invalid_period", field="from"
+        )
+    return first, last

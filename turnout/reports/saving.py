@@ -1,0 +1,160 @@
+"""What routing saved by the books, what the evidence says of it, and what more could be saved."""
+
+from collections.abc import Iterator
+
+import msgspec
+
+from turnout.config.load import Config
+from turnout.domain.account_rows import OTHER, QUALITY_SCALE, Answers, grouped
+from turnout.domain.events import Usage
+from turnout.domain.prices import NANO
+from turnout.domain.tally import Counts
+from turnout.policy.snapshot import Estimates, Interval
+from turnout.reports.page import Block, Bullets, Heading, Table, counted, dollars, percent
+
+LEAST_RATINGS = 30
+"""With fewer, a model's mean rating on an intent is no ground for advice."""
+NO_EVIDENCE = "not enough evidence yet"
+
+
+class Money(msgspec.Struct, frozen=True):
+    requests: int
+    cost_usd: float
+    """Of every call that the requests caused: shadow, judge, classifier, cascade and retries too."""
+    baseline_cost_usd: float
+    """The answers' tokens at the baseline's prices."""
+    saving_usd: float
+    saving: float | None
+
+
+class Savings(msgspec.Struct, frozen=True):
+    """By who chose the model: Turnout, the operator or the caller."""
+
+    routed: Money
+    pinned: Money
+    named: Money
+
+
+class Opportunity(msgspec.Struct, frozen=True, kw_only=True):
+    """Answers that a cheaper model, whose ratings on that intent keep the floor, could have given."""
+
+    intent: str
+    model: str
+    cheaper_model: str
+    pinned: bool
+    answers: int
+    cheaper_answers: int
+    saving_usd: float
+    cheaper_quality: float
+    reference_quality: float
+
+    @property
+    def cause(self) -> str:
+        return (
+            f"{self.model} gave {counted(self.answers, 'answer')}, though {self.cheaper_model} is rated "
+            f"{self.cheaper_quality:.2f} here against {self.reference_quality:.2f}"
+        )
+
+    @property
+    def advice(self) -> str:
+        if self.pinned:
+            return f"Review the pin or override that sends this intent to {self.model}."
+        if self.cheaper_answers > self.answers:
+            return (
+                f"Most of this intent goes to {self.cheaper_model} already. A pinned rule would send it all, "
+                "and end the comparison."
+            )
+        return (
+            f"Add a rule that sends this intent to {self.cheaper_model}, and check that {self.cheaper_model} "
+            "declares what these requests need."
+        )
+
+
+def savings(accounts: Counts) -> Savings:
+    chosen = grouped(accounts, Answers, lambda _, __, arm: arm if arm in ("pinned", "named") else "routed")
+    return Savings(*(_money(chosen.get(chooser, Answers())) for chooser in Savings.__struct_fields__))
+
+
+def opportunities(accounts: Counts, config: Config) -> list[Opportunity]:
+    """The largest first. They rest on mean ratings, not on a controlled comparison, so they are estimates."""
+    rated = grouped(accounts, Answers, lambda intent, model, _: (intent, model))
+    quality = {
+        place: row.quality / row.rated / QUALITY_SCALE
+        for place, row in rated.items()
+        if row.rated >= LEAST_RATINGS
+    }
+    found = []
+    for (intent, model, arm), row in grouped(accounts, Answers, lambda *labels: labels).items():
+        reference = quality.get((intent, config.baseline), quality.get((intent, model)))
+        if (
+            arm not in ("policy", "pinned")
+            or intent == OTHER
+            or reference is None
+            or model not in config.models
+        ):
+            continue
+        usage = Usage(input_tokens=row.input_tokens, output_tokens=row.output_tokens)
+        prices = {
+            name: config.models[name].prices.cost_usd(usage)
+            for name in config.models
+            if name == model
+            or quality.get((intent, name), -1) >= config.settings.routing.quality_floor * reference
+        }
+        cheapest = min(prices, key=prices.__getitem__)
+        saving_usd = row.answer_nano / NANO - prices[cheapest]
+        if prices[cheapest] < prices[model] and saving_usd > 0:
+            found.append(
+                Opportunity(
+                    intent=intent,
+                    model=model,
+                    cheaper_model=cheapest,
+                    pinned=arm == "pinned",
+                    answers=row.answers,
+                    cheaper_answers=rated[intent, cheapest].answers,
+                    saving_usd=saving_usd,
+                    cheaper_quality=quality[intent, cheapest],
+                    reference_quality=reference,
+                )
+            )
+    return sorted(found, key=lambda opportunity: -opportunity.saving_usd)
+
+
+def saving_section(baseline: str, books: Savings, evidence: Estimates) -> Iterator[Block]:
+    yield Heading("Saving and quality")
+    choosers = {"Turnout": books.routed, "The operator's pins": books.pinned, "The caller": books.named}
+    yield Table(
+        ["Model chosen by", "Requests", "Cost", f"At {baseline}'s prices", "Saved", "Share"],
+        [
+            [
+                chooser,
+                f"{money.requests:,}",
+                *map(dollars, (money.cost_usd, money.baseline_cost_usd, money.saving_usd)),
+                percent(money.saving),
+            ]
+            for chooser, money in choosers.items()
+        ],
+    )
+    yield "Cost includes shadow, judge, classifier, cascade and retry calls."
+    yield f"From the randomised traffic that learning has kept, against {baseline}:"
+    visible = evidence.smallest_visible_loss
+    floors = ", ".join(f"{percent(option.saving)} at {option.floor:g}" for option in evidence.other_floors)
+    yield Bullets(
+        [
+            f"Saving: {_interval(evidence.saving)}",
+            f"Quality kept: {_interval(evidence.quality)}",
+            f"Smallest loss that could be seen yet: {NO_EVIDENCE if visible is None else percent(visible)}",
+            f"Saving at other floors: {floors or NO_EVIDENCE}",
+        ]
+    )
+
+
+def _money(row: Answers) -> Money:
+    saved_nano = row.baseline_nano - row.cost_nano
+    share = saved_nano / row.baseline_nano if row.baseline_nano else None
+    return Money(row.requests, row.cost_nano / NANO, row.baseline_nano / NANO, saved_nano / NANO, share)
+
+
+def _interval(estimate: Interval | None) -> str:
+    if estimate is None:
+        return NO_EVIDENCE
+    return f"{percent(estimate.value)} (95% interval {percent(estimate.low)} to {percent(estimate.high)})"

@@ -1,0 +1,148 @@
+"""The shadow report: by intent, each shadow model beside the baseline on the same requests."""
+
+import math
+from collections.abc import Iterator, Sequence
+from datetime import date, datetime
+
+import msgspec
+
+from turnout.config.load import Config
+from turnout.domain.account_rows import QUALITY_SCALE, Shadow, grouped, shadow_spend_usd
+from turnout.domain.prices import NANO
+from turnout.reports.page import Block, Heading, Table, dollars, percent
+from turnout.reports.period import Period, freshness, span
+
+LEAST_JUDGED = 20
+"""With fewer judged pairs, no interval is given."""
+_COLUMNS = {"latency_ms": "Latency (ms)", "output_length": "Output (tokens)", "quality_score": "Quality"}
+
+
+class Means(msgspec.Struct, frozen=True):
+    shadow: float
+    baseline: float
+
+
+class Quality(Means, frozen=True):
+    estimated: bool
+    """True when no pair was judged, so that the figures are only what the policy expected."""
+    judged: int = 0
+    difference_95: tuple[float, float] | None = None
+
+
+class Line(msgspec.Struct, frozen=True, kw_only=True):
+    intent: str | None
+    """None in a model's total."""
+    model: str
+    pairs: int
+    failures: int
+    cost_usd: float
+    baseline_cost_usd: float
+    metrics: dict[str, Means]
+    """Each of `compare_metrics`, unless every call failed."""
+
+
+class ShadowReport(msgspec.Struct, frozen=True, kw_only=True):
+    first_day: date
+    last_day: date
+    as_of: datetime | None
+    enabled: bool
+    baseline: str
+    compare_metrics: Sequence[str]
+    spend_usd: float
+    """On shadow and judge calls."""
+    models: list[Line]
+    intents: list[Line]
+
+
+def shadow_report(period: Period, config: Config) -> ShadowReport:
+    settings, accounts = config.settings.shadow_mode, period.accounts
+    metrics = list(dict.fromkeys(settings.compare_metrics))
+    by_model = grouped(accounts, Shadow, lambda _, model: model)
+    by_intent = grouped(accounts, Shadow, lambda intent, model: (intent, model))
+    return ShadowReport(
+        first_day=period.first,
+        last_day=period.last,
+        as_of=period.as_of,
+        enabled=settings.enabled,
+        baseline=config.baseline,
+        compare_metrics=metrics,
+        spend_usd=shadow_spend_usd(accounts),
+        models=[_line(None, model, row, metrics) for model, row in by_model.items()],
+        intents=[_line(intent, model, row, metrics) for (intent, model), row in by_intent.items()],
+    )
+
+
+def _line(intent: str | None, model: str, row: Shadow, metrics: Sequence[str]) -> Line:
+    means = _means(row) if row.pairs else {}
+    return Line(
+        intent=intent,
+        model=model,
+        pairs=row.pairs,
+        failures=row.failures,
+        cost_usd=row.cost_nano / NANO,
+        baseline_cost_usd=row.baseline_nano / NANO,
+        metrics={name: means[name] for name in metrics if means},
+    )
+
+
+def _means(row: Shadow) -> dict[str, Means]:
+    return {
+        "latency_ms": Means(row.latency_ms / row.pairs, row.baseline_latency_ms / row.pairs),
+        "output_length": Means(row.output_tokens / row.pairs, row.baseline_output_tokens / row.pairs),
+        "quality_score": _quality(row),
+    }
+
+
+def _quality(row: Shadow) -> Quality:
+    """A judge's scores and the policy's estimates are on different scales, so they are never averaged."""
+    if not row.judged:
+        whole = row.pairs * QUALITY_SCALE
+        return Quality(row.estimate / whole, row.baseline_estimate / whole, estimated=True)
+    own, baseline = (total / row.judged / QUALITY_SCALE for total in (row.score, row.baseline_score))
+    interval = None
+    if row.judged >= LEAST_JUDGED:
+        gap = own - baseline
+        # One made-up pair that differs wholly keeps a run of ties from reading as certainty.
+        squares = row.gap_squares / QUALITY_SCALE**2 - row.judged * gap**2 + 1
+        margin = 2 * math.sqrt(squares / (row.judged - 1) / row.judged)
+        interval = max(-1.0, gap - margin), min(1.0, gap + margin)
+    return Quality(own, baseline, estimated=False, judged=row.judged, difference_95=interval)
+
+
+def shadow_page(report: ShadowReport) -> Iterator[Block]:
+    yield Heading(f"Shadow report for {span(report.first_day, report.last_day)}", 1)
+    yield freshness(report.as_of)
+    if not report.models:
+        yield "No shadow call was made." + (
+            "" if report.enabled else " Set shadow_mode.enabled to make some."
+        )
+        return
+    yield (
+        f"Each figure is the shadow model's mean, then that of the baseline, {report.baseline}, on the same "
+        f"requests. Shadow and judge calls cost {dollars(report.spend_usd)}."
+    )
+    columns = ["Model", "Pairs", "Failed", "Saving", *(_COLUMNS[name] for name in report.compare_metrics)]
+    yield Table(columns, [_cells(line, report.compare_metrics) for line in report.models])
+    yield Heading("By intent")
+    rows = [[line.intent or "", *_cells(line, report.compare_metrics)] for line in report.intents]
+    yield Table(["Intent", *columns], rows)
+    if "quality_score" in report.compare_metrics:
+        yield (
+            "Quality runs from 0 to 1. An estimate is what the policy expected, not a measurement: "
+            f"set shadow_mode.judge_model to measure it. From {LEAST_JUDGED} judged pairs on, the difference "
+            "has a 95% interval."
+        )
+
+
+def _cells(line: Line, metrics: Sequence[str]) -> list[str]:
+    saving = 1 - line.cost_usd / line.baseline_cost_usd if line.baseline_cost_usd else None
+    figures = [_described(line.metrics.get(name)) for name in metrics]
+    return [line.model, f"{line.pairs:,}", f"{line.failures:,}", percent(saving), *figures]
+
+
+def _described(means: Means | None) -> str:
+    if not isinstance(means, Quality):
+        return f"{means.shadow:,.0f} vs {means.baseline:,.0f}" if means else "-"
+    grounds = "estimate" if means.estimated else f"{means.judged:,} judged"
+    interval = "; {:+.2f} to {:+.2f}".format(*means.difference_95) if means.difference_95 else ""
+    return f"{means.shadow:.2f} vs {means.baseline:.2f} ({grounds}{interval})"

@@ -1,0 +1,39 @@
+"""The starting belief about a request where no rule of the operator's applies."""
+
+from collections.abc import Mapping, Sequence
+from typing import Literal, NamedTuple
+
+from turnout.config.catalog import Model
+from turnout.policy.rule_states import Adjustments
+from turnout.routing.semantic_match import match
+from turnout.rules.induced import INDUCED
+from turnout.semantics.reading import Reading
+
+
+class Suggestion(NamedTuple):
+    model: str
+    source: Literal["rule", "capability", "semantic"]
+    reason: str
+    rule_id: str | None = None
+    fallback_chain: tuple[str, ...] | None = None
+    observed: bool = False
+    """Whether its rule is in observation."""
+    edition: str = ""
+
+
+def declared_suggestion(
+    reading: Reading,
+    candidates: Sequence[Model],
+    costs: Mapping[str, float],
+    adjustments: Adjustments | None = None,
+) -> Suggestion | None:
+    """The cheapest model that lists the request's intent or task, else semantic matching's choice."""
+    from_header = reading.intent != reading.task
+    groups = [reading.capabilities[:1], reading.capabilities[1:]] if from_header else [reading.capabilities]
+    for wanted in groups:
+        if listing := [model for model in candidates if not model.capability_keys.isdisjoint(wanted)]:
+            model = min(listing, key=lambda model: costs[model.name])
+            capability = next(name for name in wanted if name in model.capability_keys)
+            return Suggestion(model.name, "capability", "capability", INDUCED + capability)
+    matched = match(reading, candidates, costs, adjustments)
+    return Suggestion(matched.model, "semantic", matched.reason) if matched else None

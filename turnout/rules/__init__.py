@@ -1,0 +1,1 @@
+"""Rules: matching them, editing them, and what is shown of each."""

@@ -1,0 +1,82 @@
+"""Every rule in force, as a person reads it: the operator's, the induced and the learned."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from typing import Any, Literal, NamedTuple
+
+from turnout.config.load import Config
+from turnout.config.rules import Rule
+from turnout.domain.names import label_key
+from turnout.policy.chances import Policy
+from turnout.policy.rule_states import RuleState, starting_state
+from turnout.policy.snapshot import Snapshot
+from turnout.rules.in_force import RuleChanges, rules_in_force
+from turnout.rules.induced import LEARNED, induced_rules, intent_rule
+
+MIN_LEARNED_SHARE = 0.15
+"""A model with less of an intent's requests than this is only being explored."""
+
+
+class ListedRule(NamedTuple):
+    rule: Rule
+    """As it was written, induced or learned."""
+    standing: RuleState
+    share: float | None = None
+    """For a learned rule: how many of such requests the policy gives its model."""
+
+    @property
+    def state(self) -> Literal["active", "observation"]:
+        return "observation" if self.standing.observed else "active"
+
+    def written(self) -> dict[str, Any]:
+        """The rule in the format of a rules file, with the bounds and the confidence that are in force."""
+        rule = self.rule.model_dump(mode="json", exclude_none=True)
+        if bounds := self._bounds():
+            rule["condition"]["prompt_length_chars"] = bounds
+        rule["confidence"] = self.standing.confidence
+        if self.standing.updated_ms is not None:
+            time = datetime.fromtimestamp(self.standing.updated_ms // 1000, UTC)
+            rule["last_updated"] = time.isoformat().replace("+00:00", "Z")
+        return rule
+
+    def stats(self) -> dict[str, Any]:
+        standing = self.standing
+        return {
+            "id": self.rule.id,
+            "origin": self.rule.origin,
+            "model": self.rule.action.model,
+            "pinned": self.rule.pinned,
+            "state": self.state,
+            "confidence": standing.confidence,
+            "firings": standing.firings,
+            "rated_firings": standing.rated_firings,
+            "success_rate": standing.success_rate,
+            "baseline_success_rate": standing.baseline_success_rate,
+            "prompt_length_chars": self._bounds(),
+            "share": self.share,
+            "last_updated": self.written().get("last_updated"),
+        }
+
+    def _bounds(self) -> dict[str, int] | None:
+        low, high = self.standing.min_chars, self.standing.max_chars
+        if high is None:
+            return {"min": low} if low else None
+        return {"min": low, "max": high}
+
+
+def list_rules(config: Config, stored: RuleChanges, snapshot: Snapshot) -> list[ListedRule]:
+    """The operator's rules in their order, then the induced ones, then what the policy has learned."""
+    given = [
+        ListedRule(rule, snapshot.rules.state(starting_state(rule, config.baseline), rule.id))
+        for rule in (*rules_in_force(config, stored), *induced_rules(config))
+    ]
+    return [*given, *_learned(config, snapshot)]
+
+
+def _learned(config: Config, snapshot: Snapshot) -> Iterator[ListedRule]:
+    for intent, mix in sorted(Policy(snapshot, config).table().items()):
+        for model, share in sorted(mix.items(), key=lambda entry: -entry[1]):
+            if model != config.baseline and share >= MIN_LEARNED_SHARE:
+                rule_id = f"{LEARNED}{label_key(intent)}:{model}"
+                standing = snapshot.rules.states.get(rule_id, RuleState())
+                yield ListedRule(intent_rule(rule_id, intent, model, "learned"), standing, round(share, 3))

@@ -1,0 +1,71 @@
+"""Finds the operator's rules that match a request, in their order of priority."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from turnout.config.rules import Condition, Rule
+from turnout.domain.names import label_key
+from turnout.rules.in_force import lineage_of
+from turnout.rules.keywords import Keywords, Text
+
+
+class Facts(NamedTuple):
+    """What conditions read. `intent` and `region` are in `label_key` form."""
+
+    intent: str
+    chars: int
+    text: Text
+    region: str | None
+
+
+class Rulebook:
+    def __init__(self, rules: Sequence[Rule]) -> None:
+        by_id = {rule.id: rule for rule in rules}
+        tests = {rule.id: _Test(rule.condition) for rule in rules}
+        positions = {rule.id: index for index, rule in enumerate(rules)}
+        lineages = [lineage for rule in rules if (lineage := lineage_of(rule, by_id))]
+        lineages.sort(key=lambda lineage: _priority(lineage, positions))
+        entries = [(lineage[-1], [tests[rule.id] for rule in lineage]) for lineage in lineages]
+        self._entries = {
+            pinned: [entry for entry in entries if entry[0].pinned == pinned] for pinned in (True, False)
+        }
+
+    def matching(self, facts: Facts, *, pinned: bool, own_length: bool = True) -> Iterator[Rule]:
+        """Without `own_length` a rule's own bounds are left for the caller, who knows the learned ones."""
+        for rule, tests in self._entries[pinned]:
+            for test in tests:
+                if not test.passes(facts, own_length or test is not tests[-1]):
+                    break
+            else:
+                yield rule
+
+
+class _Test:
+    def __init__(self, condition: Condition) -> None:
+        self._intents = condition.intent and frozenset(map(label_key, condition.intent))
+        self._regions = condition.region and frozenset(map(label_key, condition.region))
+        self._length = condition.prompt_length_chars
+        self._keywords = Keywords(condition.contains_keywords) if condition.contains_keywords else None
+        self._opposite = _Test(condition.NOT) if condition.NOT else None
+
+    def passes(self, facts: Facts, with_length: bool = True) -> bool:
+        if self._intents and facts.intent not in self._intents:
+            return False
+        if self._regions and facts.region not in self._regions:
+            return False
+        length = self._length if with_length else None
+        if length and (facts.chars < length.min or (length.max is not None and facts.chars > length.max)):
+            return False
+        if self._keywords and not self._keywords.any_in(facts.text):
+            return False
+        return not (self._opposite and self._opposite.passes(facts))
+
+
+def _priority(lineage: list[Rule], positions: Mapping[str, int]) -> tuple[int, list[int]]:
+    """Intent, keywords, length, region, then the order of the list, where a child goes before its parent."""
+    conditions = [rule.condition for rule in lineage]
+    tested = [
+        any(getattr(condition, name) for condition in conditions)
+        for name in ("intent", "contains_keywords", "prompt_length_chars", "region")
+    ]
+    return [*tested, True].index(True), [*(positions[rule.id] for rule in lineage), len(positions)]

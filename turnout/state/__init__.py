@@ -1,0 +1,1 @@
+"""What replicas share: commands, stays and reloads."""

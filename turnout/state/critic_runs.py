@@ -1,0 +1,107 @@
+"""What the critic's runs leave behind: their record, when the next is due, and what the status says."""
+
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+import msgspec
+from msgspec.structs import replace
+
+from turnout.config.settings import Settings
+from turnout.domain.events import Event, Record
+
+NO_TORCH = "torch is not installed: install Turnout with its critic extra"
+
+
+class Gate(Record, frozen=True, kw_only=True):
+    """The test on held-out ratings. Errors are mean squares, and scores are in standard errors."""
+
+    ratings: int
+    bandit_error: float
+    critic_error: float
+    score: float
+    """How surely the critic predicts ratings better than the bandit does."""
+    contrast_score: float
+    """How surely it also tells the models apart, which is what a route depends on."""
+
+
+class RequestKind(Record, frozen=True, kw_only=True):
+    """Requests within an intent on which a model fares unlike it does on the rest, in held-out ratings."""
+
+    intent: str
+    model: str
+    share: float
+    """Of the intent's requests."""
+    difference: float
+    """The model's mean quality less the baseline's."""
+    difference_elsewhere: float
+    typical_chars: int
+    trace_ids: tuple[str, ...]
+    """The clearest cases. Turnout keeps no text, so look them up in the application's own logs."""
+
+
+class Verdict(Record, frozen=True, kw_only=True):
+    """How a run ended, if it ran to its end."""
+
+    time_ms: int
+    result: Literal["adopted", "rejected", "too_few_ratings"]
+    note: str
+    ratings: int = 0
+    parameters: int = 0
+    gate: Gate | None = None
+    findings: dict[str, Any] | None = None
+    """The `learning.findings.Findings` in force after the run, which may be an earlier run's."""
+    kinds: tuple[RequestKind, ...] = ()
+
+
+class CriticRun(Event, frozen=True, kw_only=True, tag="critic_run"):
+    """A command of the control log. The latest says all that there is to know, so no other need be kept."""
+
+    id: str
+    time_ms: int
+    state: Literal["off", "waiting", "running", "done", "failed"]
+    """`off` and `waiting` come before the first run, and start the schedule's clock."""
+    started_ms: int
+    problem: str | None = None
+    verdict: Verdict | None = None
+    """The latest that any run has reached."""
+
+
+def after(known: CriticRun | None, run: CriticRun) -> CriticRun:
+    """A record written by a process that had not seen the latest verdict does not undo it."""
+    verdicts = [record.verdict for record in (run, known) if record and record.verdict]
+    return replace(run, verdict=max(verdicts, key=lambda verdict: verdict.time_ms, default=None))
+
+
+def is_under_way(run: CriticRun | None, settings: Settings, now_ms: int) -> bool:
+    limit_ms = settings.critic.timeout_sec * 1000
+    return run is not None and run.state == "running" and now_ms - run.started_ms <= limit_ms
+
+
+def due_ms(run: CriticRun, settings: Settings) -> int:
+    return run.started_ms + round(settings.evolution_agent.training_interval_sec * 1000)
+
+
+def critic_status(run: CriticRun | None, settings: Settings, now_ms: int) -> dict[str, Any]:
+    """`state` is off, waiting, running, done or failed. A run that vanished counts as failed."""
+    state, problem, verdict = (run.state, run.problem, run.verdict) if run else ("waiting", None, None)
+    if state == "running" and not is_under_way(run, settings, now_ms):
+        state, problem = "failed", "the run was interrupted"
+    ran = run is not None and state not in ("off", "waiting")
+    scheduled = run is not None and state != "off" and settings.critic.scheduled
+    return {
+        "state": state,
+        "note": problem or (verdict.note if verdict else "no run has finished yet"),
+        "last_run": _iso(run.started_ms) if run and ran else None,
+        "last_success": _iso(verdict.time_ms) if verdict else None,
+        "next_run": _iso(due_ms(run, settings)) if run and scheduled else None,
+        "result": verdict and verdict.result,
+        "in_effect": verdict is not None and verdict.findings is not None,
+        "ratings": verdict.ratings if verdict else 0,
+        "parameters": verdict.parameters if verdict else 0,
+        "gate": msgspec.to_builtins(verdict and verdict.gate),
+        "kinds": msgspec.to_builtins(verdict.kinds if verdict else ()),
+    }
+
+
+def _iso(time_ms: int) -> str:
+    return datetime.fromtimestamp(time_ms / 1000, UTC).isoformat(timespec="seconds").replace("+00:00", "Z")
