@@ -26,10 +26,10 @@ $(BIN)/python:
 	touch $@
 
 .venv/installed-for-tests: pyproject.toml constraints.txt | $(BIN)/python
-	$(PIP) --editable '.[dev,otel,sbert]'
+	$(PIP) --editable '.[dev,otel,plot,sbert]'
 	touch $@
 
 .venv/installed-with-torch: pyproject.toml constraints.txt | $(BIN)/python
 	$(PIP) uv
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt --editable '.[dev,otel,sbert,critic]'
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt --editable '.[dev,otel,plot,sbert,critic]'
 	touch $@ .venv/installed-for-tests

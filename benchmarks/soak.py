@@ -25,8 +25,8 @@ from tests.support.gateway import as_process, eventually
 from tests.support.kafka import deployment
 from tests.support.provider import Provider
 from turnout.config.load import load_config
-from turnout.domain.account_rows import Spend, grouped
-from turnout.domain.tally import rows, summed
+from turnout.domain.account_rows import Spend
+from turnout.domain.tally import grouped, rows, summed
 from turnout_streams.transports import current_state
 
 OUTAGE_SEC, CALM_SEC, CATCH_UP_SEC = 8, 5, 240

@@ -11,8 +11,8 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from turnout.config.auth import ApiKey
-from turnout.config.catalog import Model
 from turnout.config.cost import CostRates
+from turnout.config.model import Model
 from turnout.config.rules import Rule
 from turnout.config.settings import Settings
 

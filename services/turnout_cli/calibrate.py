@@ -12,8 +12,8 @@ from turnout.domain.errors import TurnoutError
 from turnout_cli.options import DEFAULT_CONFIG, AsJson, ConfigFile
 
 if TYPE_CHECKING:
-    from turnout.config.catalog import Model
     from turnout.config.load import Config
+    from turnout.config.model import Model
     from turnout.learning.graded import GradedRow
     from turnout_lab.calibration.asking import Asker
     from turnout_lab.calibration.plan import Pairing

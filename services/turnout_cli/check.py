@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from turnout.config.catalog import FEATURES, Model
+from turnout.config.catalog import FEATURES
 from turnout.config.load import Config, load_config, require_callable
+from turnout.config.model import Model
 from turnout.domain.errors import TurnoutError
 from turnout_cli.options import DEFAULT_CONFIG, AsJson, ConfigFile
 

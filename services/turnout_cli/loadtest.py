@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from turnout.reports.scope import Scope
 from turnout_cli.main import run
-from turnout_cli.options import DEFAULT_CONFIG, AsJson
+from turnout_cli.options import DEFAULT_CONFIG, AnyApplication, AsJson
 from turnout_cli.output import show
 from turnout_cli.stored import state_in_force
 
@@ -31,6 +32,7 @@ def loadtest(
     rate: Annotated[
         float | None, typer.Option(help="Requests a second before the spike. Default: as observed.")
     ] = None,
+    application: AnyApplication = None,
     as_json: AsJson = False,
 ) -> None:
     """Forecast a scenario's cost and the concurrency that each model needs. It calls no provider."""
@@ -48,7 +50,7 @@ def loadtest(
     config, shared = (
         state_in_force(config_file or DEFAULT_CONFIG) if has_config else (_sample(), SharedState())
     )
-    forecast = load_forecast(plan, duration_sec, config, shared, int(time.time() * 1000))
+    forecast = load_forecast(plan, duration_sec, Scope(config, shared, application), int(time.time() * 1000))
     if not has_config:
         forecast.assumptions.insert(
             0, "There is no config, so the sample models of `turnout init` are assumed."

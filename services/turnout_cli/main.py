@@ -15,6 +15,7 @@ COMMANDS = {
     "warm-start": "turnout_cli.warm_start",
     "critic": "turnout_cli.critic",
     "serve": "turnout_cli.serve",
+    "backup": "turnout_cli.backup",
     "worker": "turnout_cli.worker",
     "topics": "turnout_cli.topics",
     "dead-letters": "turnout_cli.dead_letters",

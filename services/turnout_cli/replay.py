@@ -10,10 +10,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from turnout.domain.errors import TurnoutError
-from turnout_cli.options import AsJson
+from turnout.domain.ids import DEFAULT_APPLICATION
+from turnout_cli.options import AsJson, OneApplication
 from turnout_cli.output import show
 
 if TYPE_CHECKING:
+    from turnout.config.application import Application
     from turnout.config.load import Config
     from turnout.learning.graded import GradedRow
     from turnout.reports.page import Block
@@ -32,11 +34,12 @@ def replay(
         Path | None,
         typer.Option("--config", metavar="FILE", help="Take settings and rules from this config."),
     ] = None,
+    application_name: OneApplication = DEFAULT_APPLICATION,
     baseline: Annotated[
-        str | None, typer.Option(metavar="MODEL", help="Default: the config's, else the dearest model.")
+        str | None, typer.Option(metavar="MODEL", help="Default: the application's, else the dearest.")
     ] = None,
     quality_floor: Annotated[
-        float | None, typer.Option(help="The share of the baseline's quality to keep. Default: 0.995.")
+        float | None, typer.Option(help="The share of the baseline's quality to keep. Default: as set.")
     ] = None,
     feedback_rate: Annotated[float, typer.Option(help="The share of answers that are rated.")] = 0.2,
     seed: Annotated[int, typer.Option(help="Shuffles the rows and makes every draw.")] = 0,
@@ -61,12 +64,15 @@ def replay(
         raise TurnoutError("--quality-floor should be a share above 0 and at most 1, such as 0.95")
     _check_outputs([decisions, plot], [data, warm_start, models_file, config_file])
     if plot:
-        from turnout_lab.replay import plot as replay_plot
-
+        try:
+            from turnout_lab.replay import plot as replay_plot
+        except ModuleNotFoundError:
+            raise TurnoutError("--plot needs an extra: in a clone, pip install '.[plot]'") from None
         replay_plot.format_of(plot)
-    config = _config(models_file, config_file, baseline, quality_floor)
-    rows = _rows(data, config, complete=True)
-    warm_rows = _rows(warm_start, config, complete=False) if warm_start else []
+    config = _config(models_file, config_file, application_name, baseline, quality_floor)
+    application = config.applications[application_name]
+    rows = _rows(data, application, complete=True)
+    warm_rows = _rows(warm_start, application, complete=False) if warm_start else []
     with typer.progressbar(
         length=len(rows),
         label="Replaying",
@@ -77,6 +83,7 @@ def replay(
         result, served = play(
             rows,
             config,
+            application_name,
             seed=seed,
             feedback_rate=feedback_rate,
             with_intent=not no_intent,
@@ -87,7 +94,7 @@ def replay(
         lines = (json.dumps({"id": row.id, "model": model}) + "\n" for row, model in served)
         decisions.write_text("".join(lines), encoding="utf-8")
     if plot:
-        replay_plot.plot(plot, result, served, config)
+        replay_plot.plot(plot, result, served, application)
     show(result, _page(result), as_json)
 
 
@@ -102,13 +109,13 @@ def _check_outputs(outputs: list[Path | None], inputs: list[Path | None]) -> Non
 
 
 def _config(
-    models_file: Path | None, config_file: Path | None, baseline: str | None, floor: float | None
+    models_file: Path | None, config_file: Path | None, name: str, baseline: str | None, floor: float | None
 ) -> "Config":
     from turnout.config.document import Document
     from turnout.config.load import assemble
     from turnout.config.settings import Settings
     from turnout.domain.names import likely_mend
-    from turnout_lab.replay.loop import with_settings
+    from turnout_lab.replay.loop import with_application
 
     if models_file is None and config_file is None:
         raise TurnoutError(
@@ -116,30 +123,32 @@ def _config(
         )
     source = Document.read(config_file) if config_file else Document("the default settings", {})
     settings = source.validate(Settings, os.environ, config_file.parent if config_file else Path())
-    given = {"baseline_model": None} if baseline else {}
+    given = {"baseline_model": None} if baseline and name == DEFAULT_APPLICATION else {}
     settings = settings.model_copy(update={"routing": settings.routing.model_copy(update=given)})
     rules = Document.read(settings.rules_config_path) if settings.rules_config_path else Document("rules", [])
     config = assemble(
         settings, source, Document.read(models_file or settings.models_config_path), rules, os.environ
     )
-    if baseline is not None and baseline not in config.models:
-        raise TurnoutError(
-            f"--baseline: no model is named {baseline!r}; {likely_mend(baseline, config.models)}"
-        )
-    floor = floor or settings.routing.quality_floor
-    return with_settings(
-        config, routing={"baseline_model": baseline or config.baseline, "quality_floor": floor}
+    application = config.application(name)
+    if baseline is not None and baseline not in application.models:
+        mend = likely_mend(baseline, application.models)
+        raise TurnoutError(f"--baseline: no model is named {baseline!r} among those of {name}; {mend}")
+    return with_application(
+        config,
+        name,
+        baseline_model=baseline or application.baseline,
+        quality_floor=floor or application.quality_floor,
     )
 
 
-def _rows(path: Path, config: "Config", *, complete: bool) -> list["GradedRow"]:
+def _rows(path: Path, application: "Application", *, complete: bool) -> list["GradedRow"]:
     """With `complete`, every model must be graded somewhere and the baseline everywhere."""
     from turnout.domain.names import likely_mend
     from turnout.learning.graded import read_rows
 
-    rows = read_rows(path, [config.baseline] if complete else [])
+    rows = read_rows(path, [application.baseline] if complete else [])
     graded = {name: None for row in rows for name in row.outcomes}
-    for name in config.models if complete else [config.baseline]:
+    for name in application.models if complete else [application.baseline]:
         if name not in graded:
             raise TurnoutError(
                 f"{path}: no row has an outcome for the model {name!r}; {likely_mend(name, graded)}"
@@ -150,7 +159,7 @@ def _rows(path: Path, config: "Config", *, complete: bool) -> list["GradedRow"]:
                 f"{len(lacking)} of the rows, the first with the id {lacking[0]!r}, lack {name!r}, {effect}"
             )
             typer.echo(f"Note: {path}: {note}", err=True)
-    return [row for row in rows if config.baseline in row.outcomes]
+    return [row for row in rows if application.baseline in row.outcomes]
 
 
 def _page(result: "Result") -> Iterator["Block"]:

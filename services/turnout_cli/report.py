@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from turnout.domain.errors import TurnoutError
-from turnout_cli.options import DEFAULT_CONFIG, AsJson, ConfigFile
+from turnout.reports.scope import Scope
+from turnout_cli.options import DEFAULT_CONFIG, AnyApplication, AsJson, ConfigFile
 from turnout_cli.output import show
 from turnout_cli.stored import state_in_force
 
@@ -33,6 +34,7 @@ def report(
         datetime | None, _day_option("--from", "The first day (UTC). Default: the last; for the ledger, all.")
     ] = None,
     end: Annotated[datetime | None, _day_option("--to", "The last day (UTC). Default: today.")] = None,
+    application: AnyApplication = None,
     as_json: AsJson = False,
     as_markdown: Annotated[bool, typer.Option("--markdown", help="Print the report as Markdown.")] = False,
     as_csv: Annotated[bool, typer.Option("--csv", help="Print the ledger as CSV.")] = False,
@@ -49,32 +51,33 @@ def report(
         raise TurnoutError("give only one of --json, --markdown and --csv")
     if as_csv and kind is not Kind.ledger:
         raise TurnoutError("only the ledger has a CSV form; use --json or --markdown")
-    if save and (kind is not Kind.cost or any((start, end, as_json))):
-        raise TurnoutError("--save goes with the cost report, and with no --from, --to or --json")
+    if save and (kind is not Kind.cost or any((start, end, application, as_json))):
+        raise TurnoutError(
+            "--save goes with the cost report, and with no --from, --to, --application or --json"
+        )
     config, shared = state_in_force(config_file)
-    today = datetime.now(UTC).date()
+    scope, today = Scope(config, shared, application), datetime.now(UTC).date()
     if save:
-        written = [f"Wrote {path}" for path in save_daily_report(shared, config, today)]
+        written = [f"Wrote {path}" for path in save_daily_report(scope, today)]
         typer.echo(
             "\n".join(written) or "No request was recorded yesterday or today, so nothing was written."
         )
         return
-    first, last = chosen_days(shared, _date(start), _date(end) or today, all_kept=kind is Kind.ledger)
-    evidence = shared.learned.estimates
+    first, last = chosen_days(scope, _date(start), _date(end) or today, all_kept=kind is Kind.ledger)
     if kind is Kind.ledger:
-        book = ledger.ledger(shared, config, first, last)
+        book = ledger.ledger(scope, first, last)
         if as_csv:
             typer.echo(ledger.ledger_csv(book), nl=False)
         else:
             show(book, ledger.ledger_page(book), as_json, as_markdown)
     elif kind is Kind.cost:
-        costs = cost_report.cost_report(Period.of(shared, first, last), config, evidence)
+        costs = cost_report.cost_report(Period.of(scope, first, last))
         show(costs, cost_report.cost_page(costs), as_json, as_markdown)
     elif kind is Kind.shadow:
-        trials = shadow_report.shadow_report(Period.of(shared, first, last), config)
+        trials = shadow_report.shadow_report(Period.of(scope, first, last))
         show(trials, shadow_report.shadow_page(trials), as_json, as_markdown)
     else:
-        routes = routing_report.routing_report(Period.of(shared, first, last), config, evidence)
+        routes = routing_report.routing_report(Period.of(scope, first, last))
         show(routes, routing_report.routing_page(routes), as_json, as_markdown)
 
 

@@ -16,7 +16,7 @@ def state_in_force(config_file: Path) -> tuple[Config, SharedState]:
     """The config and the state that a gateway would have, if it were started now."""
     live = LiveConfig(load_config(config_file, os.environ), os.environ)
     shared = current_state(live.config)
-    live.follow(shared.control)
+    live.follow(shared)
     if live.problem:
         typer.echo(f"Warning: {live.problem}", err=True)
     return live.config, shared

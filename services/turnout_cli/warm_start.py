@@ -4,11 +4,13 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
+from urllib.parse import urlencode
 
 import typer
 
 from turnout.domain.errors import TurnoutError
-from turnout_cli.options import AsJson
+from turnout.domain.ids import DEFAULT_APPLICATION
+from turnout_cli.options import AsJson, OneApplication
 
 ANSWER_SEC = 600
 
@@ -23,6 +25,7 @@ def warm_start(
         Path | None, typer.Option("--config", metavar="FILE", help="Take the admin token from this config.")
     ] = None,
     withdraw: Annotated[bool, typer.Option("--withdraw", help="Take back what this file gave.")] = False,
+    application: OneApplication = DEFAULT_APPLICATION,
     as_json: AsJson = False,
 ) -> None:
     """Give graded outcomes to a running gateway as starting evidence."""
@@ -39,14 +42,15 @@ def warm_start(
     if config_file and (own := load_config(config_file, os.environ).settings.auth.admin_token):
         token = token or own.get_secret_value()
     address = f"{_origin(url)}/api/v1/warm-start"
+    query = f"?{urlencode({'application': application})}"
     if withdraw:
         source = source_of(rows)
-        asyncio.run(_call("DELETE", f"{address}/{source}", token))
+        asyncio.run(_call("DELETE", f"{address}/{source}{query}", token))
         show({"source": source, "withdrawn": True}, [f"The evidence of {data} is withdrawn."], as_json)
     else:
         typer.echo(f"Sending {len(rows):,} rows to {_origin(url)}", err=True)
         body = gzip.compress(msgspec.json.Encoder().encode_lines(rows), 3)
-        started = asyncio.run(_call("POST", address, token, body))
+        started = asyncio.run(_call("POST", address + query, token, body))
         show(started, [" ".join(_sentences(started))], as_json)
 
 

@@ -8,9 +8,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from turnout.config.application import Application
 from turnout.domain.events import Outcome
 from turnout.domain.names import label_key
-from turnout.learning.evidence import rating
+from turnout.feedback.rating import counted_rating
 from turnout.policy.chances import Policy
 from turnout.semantics.projection import FEATURE_DIMENSIONS, FEATURE_SCALE
 
@@ -79,7 +80,7 @@ class Examples:
 
 def gather(outcomes: Iterable[Outcome], policy: Policy, models: Sequence[str]) -> tuple[Space, Examples]:
     """Keeps the ratings that the bandit learns from too, in the feature space of the newest."""
-    usable = [outcome for outcome in outcomes if _teaches(outcome, models)]
+    usable = [outcome for outcome in outcomes if _teaches(outcome, policy.application)]
     encoder = usable[-1].request.situation.encoder if usable else ""
     usable = [outcome for outcome in usable if outcome.request.situation.encoder == encoder]
     situations = [outcome.request.situation for outcome in usable]
@@ -109,15 +110,24 @@ def gather(outcomes: Iterable[Outcome], policy: Policy, models: Sequence[str]) -
         needs=table((need for each in situations for need in (*each.needs, 0, 0, 0, 0)[:4]), 4),
         estimates=estimates,
         corrections=expected(corrected=True) - estimates,
-        quality=np.array([rating(outcome) for outcome in usable], np.float32),
+        quality=np.array([counted_rating(outcome) for outcome in usable], np.float32),
     )
 
 
-def _teaches(outcome: Outcome, models: Sequence[str]) -> bool:
+def _teaches(outcome: Outcome, application: Application) -> bool:
     request, response = outcome.request, outcome.response
-    if response is None or response.cached or response.model != request.model or request.model not in models:
+    if (
+        response is None
+        or response.cached
+        or response.model != request.model
+        or request.model not in application.models
+    ):
+        return False
+    if request.situation.tag(request.model) != application.tag(request.model):
         return False
     unselected = request.randomised or request.arm == "baseline"
     return (
-        unselected and rating(outcome) is not None and len(request.situation.features) == FEATURE_DIMENSIONS
+        unselected
+        and counted_rating(outcome) is not None
+        and len(request.situation.features) == FEATURE_DIMENSIONS
     )

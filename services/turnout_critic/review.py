@@ -1,15 +1,14 @@
-"""One review of the retained outcomes: train, distil, test, and say what is to be in force."""
+"""One review of an application's retained outcomes: train, distil, test, and say what is to be in force."""
 
 from collections.abc import Callable, Iterable
 from itertools import product
-from typing import Any
 
-import msgspec
 from msgspec.structs import replace
 
-from turnout.config.load import Config
+from turnout.config.application import Application
 from turnout.domain.events import Outcome
 from turnout.policy.chances import Policy
+from turnout.policy.findings import Findings
 from turnout.policy.snapshot import Snapshot
 from turnout.state.critic_runs import Gate, Verdict
 from turnout_critic.examples import Examples, Space, gather
@@ -26,14 +25,16 @@ def review(
     outcomes: Iterable[Outcome],
     snapshot: Snapshot,
     earlier: Verdict | None,
-    config: Config,
+    application: Application,
     now_ms: int,
     report: Callable[[str], None] = lambda _: None,
 ) -> Verdict:
     """`outcomes` come oldest first, and `snapshot` holds the bandit's current estimates."""
-    models = sorted(config.models, key=lambda name: name != config.baseline)
-    space, examples = gather(outcomes, Policy(snapshot, config), models)
-    kept = Verdict(time_ms=now_ms, result="too_few_ratings", note="", ratings=len(examples))
+    models = sorted(application.models, key=lambda name: name != application.baseline)
+    space, examples = gather(outcomes, Policy(snapshot, application), models)
+    kept = Verdict(
+        application=application.name, time_ms=now_ms, result="too_few_ratings", note="", ratings=len(examples)
+    )
     if earlier and earlier.findings:
         kept = replace(kept, findings=earlier.findings, kinds=earlier.kinds)
     parts = examples.split() if len(examples) >= LEAST_RATINGS else ()
@@ -48,7 +49,7 @@ def review(
     kept = replace(kept, result="rejected", note=_in_words(result), gate=result, parameters=parameters)
     stand = kept.findings is not None and _still_hold(kept.findings, space, examples)
     if passes(result) and not (stand and held_out.errors(held_out.corrections).mean() < result.critic_error):
-        findings = msgspec.to_builtins(heads.findings(space, f"critic-{now_ms}", now_ms))
+        findings = replace(heads.findings(space, f"critic-{now_ms}", now_ms), editions=application.editions)
         found = kinds(space, held_out, corrections, kept.kinds)
         return replace(kept, result="adopted", findings=findings, kinds=found)
     if stand:
@@ -81,12 +82,12 @@ def _trained(
     return min(tried)[2], network.parameters
 
 
-def _still_hold(findings: dict[str, Any], space: Space, examples: Examples) -> bool:
+def _still_hold(findings: Findings, space: Space, examples: Examples) -> bool:
     """Findings that passed the gate stay until the ratings that have come since speak against them."""
-    since = examples[examples.time_ms > findings["time_ms"]]
+    since = examples[examples.time_ms > findings.time_ms]
     since = since[-len(examples) // 4 :]
     gains = since.errors() - since.errors(since.corrections)
-    return findings["encoder"] == space.encoder and score(gains, since.conversation) >= 0
+    return findings.encoder == space.encoder and score(gains, since.conversation) >= 0
 
 
 def _in_words(result: Gate) -> str:

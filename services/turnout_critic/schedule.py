@@ -14,7 +14,7 @@ import structlog
 from turnout.config.settings import Settings
 from turnout.domain.errors import TurnoutError
 from turnout.state.control import Control
-from turnout.state.critic_runs import NO_TORCH, CriticRun, Verdict, due_ms, is_under_way
+from turnout.state.critic_runs import NO_TORCH, CriticRun, due_ms, is_under_way
 
 log = structlog.get_logger()
 
@@ -38,7 +38,6 @@ def now_ms() -> int:
 def record_of(
     state: Literal["off", "waiting", "running", "done", "failed"],
     started_ms: int,
-    verdict: Verdict | None,
     problem: str | None = None,
 ) -> CriticRun:
     return CriticRun(
@@ -47,7 +46,6 @@ def record_of(
         state=state,
         started_ms=started_ms,
         problem=problem,
-        verdict=verdict,
     )
 
 
@@ -82,22 +80,21 @@ class Schedule:
         if control is None or not settings.critic.scheduled:
             return
         run, now = control.critic, now_ms()
-        verdict = run.verdict if run else None
         if not self._has_torch:
             if run is None or (run.state != "off" and self._is_due(run, settings)):
-                await self._record(record_of("off", now, verdict, NO_TORCH))
+                await self._record(record_of("off", now, NO_TORCH))
         elif run is None or run.state == "off":
-            await self._record(record_of("waiting", run.started_ms if run else now, verdict))
+            await self._record(record_of("waiting", run.started_ms if run else now))
         elif self._is_due(run, settings):
             self._started_ms = now
-            await self._train(settings, verdict)
+            await self._train(settings)
 
     def _is_due(self, run: CriticRun, settings: Settings) -> bool:
         now, interval_ms = now_ms(), due_ms(run, settings) - run.started_ms
         is_time = now - max(run.started_ms, self._started_ms) >= interval_ms
         return is_time and not is_under_way(run, settings, now)
 
-    async def _train(self, settings: Settings, earlier: Verdict | None) -> None:
+    async def _train(self, settings: Settings) -> None:
         started_ms, limit_sec = self._started_ms, settings.critic.timeout_sec
         process = await asyncio.create_subprocess_exec(
             *self._command,
@@ -127,12 +124,11 @@ class Schedule:
                 if code is None
                 else f"the run's process ended with code {code}; run `turnout critic` to see why"
             )
-            await self._record(
-                run := record_of("failed", started_ms, run.verdict if run else earlier, problem)
-            )
+            await self._record(run := record_of("failed", started_ms, problem))
         if run:
-            note = run.problem or (run.verdict and run.verdict.note)
-            (log.error if run.state == "failed" else log.info)("critic_run", state=run.state, note=note)
+            (log.error if run.state == "failed" else log.info)(
+                "critic_run", state=run.state, note=run.problem
+            )
 
     async def _record(self, run: CriticRun) -> None:
         await asyncio.to_thread(self._store, run)

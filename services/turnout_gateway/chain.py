@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec.structs import replace
 
-from turnout.config.catalog import Model
+from turnout.config.model import Model
 from turnout.domain.events import Attempt
 from turnout_gateway.client import fits_a_header
 from turnout_gateway.failures import TryLater, internal_error, retry_headers

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import msgspec
 
-from turnout.config.catalog import Model
+from turnout.config.model import Model
 from turnout.domain.facts import Ask, Caller
 from turnout.routing.decision import Decision
 from turnout.semantics.intents import Needs

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 import msgspec
 
-from turnout.config.catalog import Model
+from turnout.config.model import Model
 from turnout_gateway.dialects import Request, parse_request
 from turnout_gateway.upstream import ModelCall, Upstream
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from turnout.config.auth import ApiKey
-from turnout.config.catalog import Model
+from turnout.config.model import Model
 from turnout.domain.events import Usage
 from turnout.routing.budgets import Budgets, Verdict
 from turnout.state.shared import SharedState

@@ -10,8 +10,8 @@ from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 
-from turnout.config.catalog import Model
 from turnout.config.gateway import MIB, TimeoutSettings
+from turnout.config.model import Model
 from turnout.domain.errors import Refused
 from turnout.domain.events import Attempt, Usage
 from turnout_gateway.access import is_loopback

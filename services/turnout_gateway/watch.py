@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from cachetools import LRUCache
 
-from turnout.config.catalog import Model
+from turnout.config.model import Model
 from turnout.domain.events import ResponseEvent
 from turnout.domain.facts import Caller
 from turnout_gateway.probes import PROBE_TIMEOUT_SEC, probe_request

@@ -5,6 +5,8 @@ import threading
 from collections import deque
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from turnout.domain.events import Gap, RequestEvent, ResponseEvent, Stay
 from turnout.domain.ids import NO_SESSION, NONCE_BYTES, Keyring, trace_parts
 
@@ -21,11 +23,12 @@ class Backlog:
         self._keyring = keyring
         self._limit = limit
         self._events: deque[Outgoing] = deque()
-        self._gap: Gap | None = None
+        self._gaps: dict[str, Gap] = {}
+        """By application."""
         self._lock = threading.Lock()
 
     def __len__(self) -> int:
-        return len(self._events) + (self._gap is not None)
+        return len(self._events) + len(self._gaps)
 
     def add(self, event: RequestEvent | ResponseEvent | Stay) -> None:
         if len(self._events) < self._limit:
@@ -34,23 +37,27 @@ class Backlog:
         with self._lock:
             self.dropped_events += 1
             if not isinstance(event, Stay):
-                gap = self._gap or self._new_gap(trace_parts(event.id).time_ms)
+                gap = self._gaps.get(event.application) or self._new_gap(event)
                 cost_usd = event.cost_usd if isinstance(event, ResponseEvent) else 0.0
-                self._gap = Gap(id=gap.id, events=gap.events + 1, cost_usd=gap.cost_usd + cost_usd)
+                self._gaps[event.application] = replace(
+                    gap, events=gap.events + 1, cost_usd=gap.cost_usd + cost_usd
+                )
 
     def take(self, most: int) -> list[Outgoing]:
         """The oldest events. Only one thread takes."""
         taken = [self._events.popleft() for _ in range(min(most, len(self._events)))]
         with self._lock:
-            if self._gap and not self._events:
-                taken.append(self._gap)
-                self._gap = None
+            if not self._events:
+                taken += self._gaps.values()
+                self._gaps.clear()
         return taken
 
     def give_back(self, events: Sequence[Outgoing]) -> None:
         """Puts what could not be written at the front again."""
         self._events.extendleft(reversed(events))
 
-    def _new_gap(self, time_ms: int) -> Gap:
-        trace_id = self._keyring.new_trace_id(time_ms, NO_SESSION, os.urandom(NONCE_BYTES))
-        return Gap(id=trace_id, events=0, cost_usd=0.0)
+    def _new_gap(self, first: RequestEvent | ResponseEvent) -> Gap:
+        trace_id = self._keyring.new_trace_id(
+            trace_parts(first.id).time_ms, NO_SESSION, os.urandom(NONCE_BYTES)
+        )
+        return Gap(id=trace_id, application=first.application, events=0, cost_usd=0.0)

@@ -64,7 +64,7 @@ def test_the_models_rating_routes_and_is_costed_once_an_hour(start, provider):
     with start() as gateway:
         first, second = (outcome(gateway, gateway.chat(POEM, key=ALL)) for _ in range(2))
     for each in (first, second):
-        assert (each.request.situation.needs, each.request.situation.prior_model) == (
+        assert (each.request.situation.needs, each.request.situation.suggested_model) == (
             (0.95, 0.9, 1, 0),
             "large",
         )
@@ -107,7 +107,7 @@ def test_without_a_rating_the_local_one_stands_and_the_model_is_left_to_rest(sta
     provider.script("light", lambda call: script if len(call.body["messages"]) == 2 else Script())
     with start(timeout_sec=0.2 if script.fault else 30) as gateway:
         outcomes = [outcome(gateway, gateway.chat(POEM, key=ALL)) for _ in range(5)]
-    assert {(each.response.status, each.request.situation.prior_model) for each in outcomes} == {
+    assert {(each.response.status, each.request.situation.suggested_model) for each in outcomes} == {
         ("ok", "small")
     }
     assert [each.response.attempts[0].purpose for each in outcomes] == ["classifier"] * 3 + ["answer"] * 2

@@ -4,7 +4,7 @@ import json
 from itertools import product
 
 from tests.support.provider_wire import WIRES
-from turnout.config.catalog import Model
+from turnout.config.model import Model
 from turnout_gateway.dialects import parse_request
 
 APIS = ("chat", "responses", "messages")

@@ -1,11 +1,11 @@
 """The `auth` section of `config.yaml`: who may call models, and who may operate."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_validator
+from pydantic import AfterValidator, Field, SecretStr, model_validator
 
 from turnout.config.rules import Rate
-from turnout.config.section import Name, Names, Section
+from turnout.config.section import ApplicationName, BudgetPeriod, BudgetUsd, Name, Names, Section
 
 Secret = Annotated[SecretStr, Field(min_length=1)]
 
@@ -24,12 +24,11 @@ Credential = Annotated[Secret, AfterValidator(_as_a_header_carries_it)]
 class ApiKey(Section):
     name: Name
     key: Credential
+    application: ApplicationName | None = None
+    """The only one that it may use, and whose evidence and reports it may read."""
     models: Names | None = None
-    budget_usd: Annotated[float, Field(ge=0, le=1e12)] | None = None
-    budget_period: Annotated[Literal["day", "month"], BeforeValidator(lambda text: str(text).lower())] = (
-        "month"
-    )
-    """A calendar day or month in UTC."""
+    budget_usd: BudgetUsd | None = None
+    budget_period: BudgetPeriod = "month"
     rate_limit: Rate | None = None
 
     @model_validator(mode="before")

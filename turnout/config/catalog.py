@@ -2,29 +2,31 @@
 
 import re
 from difflib import get_close_matches
-from functools import cached_property
 from typing import Annotated, Literal
 from urllib.parse import parse_qs, urlsplit
 
-from pydantic import Field, field_validator
+from pydantic import Field, JsonValue, field_validator
 
+from turnout.config.model import Api, Deployment, Model
 from turnout.config.section import Name, Names, Section
+from turnout.domain.ids import FIRST_DEPLOYMENT
 from turnout.domain.names import label_key
 from turnout.domain.prices import Prices
 
 MAX_MODELS = 64
+AUTO = "auto"
 FEATURES = ("tools", "json_schema", "vision", "audio", "video", "documents", "reasoning", "builtin_tools")
 """What a request can need of a model."""
 _LONG_CONTEXT = re.compile(r"long-context-(\d+)([km])")
+_NOT_PARAMS = {"model", "messages", "input", "stream", "stream_options"}
 _CREDENTIAL_PARAMETERS = {"key", "api-key", "apikey", "token", "access-token"}
 
 Price = Annotated[float, Field(ge=0, le=1000)]
 Score = Annotated[float, Field(ge=0, le=10)]
-Api = Literal["chat", "responses", "messages", "embeddings"]
 _API_BY_PATH: dict[str, Api] = {
-    "/responses": "responses",
-    "/messages": "messages",
-    "/embeddings": "embeddings",
+    "responses": "responses",
+    "messages": "messages",
+    "embeddings": "embeddings",
 }
 
 
@@ -32,7 +34,9 @@ def _feature(name: str) -> str:
     return label_key(name).replace("-", "_")
 
 
-class Model(Section):
+class ModelEntry(Section):
+    """A model as it is written, with the keys of its one deployment among its own."""
+
     name: Name
     endpoint: str | None = None
     cost_per_1k_input: Price
@@ -44,6 +48,8 @@ class Model(Section):
     latency_p95_ms: Annotated[float, Field(ge=0)] | None = None
     api_key_env: str | None = None
     upstream_model: str | None = None
+    params: dict[Name, JsonValue] = Field(default_factory=dict)
+    """Set in the body of each call, in the terms of the model's own API."""
     context_tokens: Annotated[int, Field(gt=0)] | None = None
     max_output_tokens: Annotated[int, Field(gt=0)] | None = None
     reasoning_strength: Score | None = None
@@ -59,9 +65,16 @@ class Model(Section):
     def _can_be_asked_for(cls, name: str) -> str:
         if not name.isascii():
             raise ValueError("should be ASCII, since it travels in a header; upstream_model may be any text")
-        if name == "auto":
-            raise ValueError("'auto' asks Turnout to choose, so no model can have that name")
+        if name.partition(":")[0] == AUTO:
+            raise ValueError(f"{name!r} asks Turnout to choose, so no model can have that name")
         return name
+
+    @field_validator("params")
+    @classmethod
+    def _leave_the_request_alone(cls, params: dict[str, JsonValue]) -> dict[str, JsonValue]:
+        if taken := _NOT_PARAMS & params.keys():
+            raise ValueError(f"{min(taken)} belongs to the request, so it cannot be set for every call")
+        return params
 
     @field_validator("api_key_env")
     @classmethod
@@ -89,44 +102,45 @@ class Model(Section):
             raise ValueError("holds a credential; put the key in a variable and name that in api_key_env")
         return endpoint.strip()
 
-    @cached_property
-    def api(self) -> Api:
-        """The API that the model speaks: as declared, else as its endpoint's path ends."""
-        path = urlsplit(self.endpoint or "").path.rstrip("/")
-        return self.declared_api or next(
-            (api for end, api in _API_BY_PATH.items() if path.endswith(end)), "chat"
-        )
-
-    @cached_property
-    def capability_keys(self) -> frozenset[str]:
-        return frozenset(map(label_key, self.capabilities))
-
-    @cached_property
-    def support_keys(self) -> frozenset[str]:
-        return frozenset(map(_feature, self.supports))
-
-    @cached_property
-    def window_tokens(self) -> int | None:
-        """`context_tokens`, else the size in a capability such as `long-context-128k`."""
-        found = filter(None, map(_LONG_CONTEXT.fullmatch, self.capability_keys))
+    def model(self) -> Model:
+        capabilities = frozenset(map(label_key, self.capabilities))
+        found = filter(None, map(_LONG_CONTEXT.fullmatch, capabilities))
         sizes = [int(size[1]) * (1000 if size[2] == "k" else 1_000_000) for size in found]
-        return self.context_tokens or max(sizes, default=None)
-
-    @cached_property
-    def prices(self) -> Prices:
-        read, write = self.cost_per_1k_cached_input, self.cost_per_1k_cache_write
-        return Prices(
-            input=self.cost_per_1k_input,
-            output=self.cost_per_1k_output,
-            cached_input=self.cost_per_1k_input if read is None else read,
-            cache_write=self.cost_per_1k_input if write is None else write,
+        return Model(
+            name=self.name,
+            upstream_model=self.upstream_model or self.name,
+            params=self.params,
+            capability_keys=capabilities,
+            support_keys=frozenset(map(_feature, self.supports)),
+            window_tokens=self.context_tokens or max(sizes, default=None),
+            max_output_tokens=self.max_output_tokens,
+            reasoning_strength=self.reasoning_strength,
+            knowledge_breadth=self.knowledge_breadth,
+            latency_p95_ms=self.latency_p95_ms,
+            deployments=(self._deployment(),),
         )
 
-    @cached_property
-    def price_per_1k(self) -> float:
-        """Orders models by price when no request is at hand."""
-        return self.cost_per_1k_input + self.cost_per_1k_output
+    def _deployment(self) -> Deployment:
+        path = urlsplit(self.endpoint or "").path.rstrip("/")
+        by_path: Api = _API_BY_PATH.get(path.rpartition("/")[2], "chat")
+        read, write = self.cost_per_1k_cached_input, self.cost_per_1k_cache_write
+        return Deployment(
+            model=self.name,
+            name=FIRST_DEPLOYMENT,
+            endpoint=self.endpoint,
+            api=self.declared_api or by_path,
+            upstream_model=self.upstream_model or self.name,
+            api_key_env=self.api_key_env,
+            key_header=self.key_header,
+            max_tokens_field=self.max_tokens_field,
+            prices=Prices(
+                input=self.cost_per_1k_input,
+                output=self.cost_per_1k_output,
+                cached_input=self.cost_per_1k_input if read is None else read,
+                cache_write=self.cost_per_1k_input if write is None else write,
+            ),
+        )
 
 
 class ModelsFile(Section):
-    models: Annotated[tuple[Model, ...], Field(min_length=1, max_length=MAX_MODELS)]
+    models: Annotated[tuple[ModelEntry, ...], Field(min_length=1, max_length=MAX_MODELS)]

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from turnout.config.document import Location
-from turnout.config.section import Name, Names, Section, Share
+from turnout.config.section import Name, Names, Section, Share, SomeNames
 from turnout.domain.names import likely_mend
 
 MAX_RULES = 2000
@@ -32,7 +32,6 @@ def _valid_rate(text: str) -> str:
 
 
 Rate = Annotated[str, AfterValidator(_valid_rate)]
-SomeNames = Annotated[Names, Field(min_length=1)]
 
 
 class LengthBounds(Section):
@@ -53,6 +52,7 @@ class Condition(Section):
     prompt_length_chars: LengthBounds | None = None
     contains_keywords: SomeNames | None = None
     region: SomeNames | None = None
+    application: SomeNames | None = None
     NOT: "Condition | None" = None
 
     @model_validator(mode="before")
@@ -84,22 +84,46 @@ class RulesFile(Section):
     rules: Annotated[tuple[Rule, ...], Field(max_length=MAX_RULES)] = ()
 
 
-def rule_faults(rules: Sequence[Rule], models: Collection[str]) -> Iterator[tuple[Location, str]]:
-    """What is wrong with a list of rules as a whole: each fault's place in the list, and the problem."""
+def rule_faults(
+    rules: Sequence[Rule], models: Collection[str], applications: Mapping[str, Collection[str]]
+) -> Iterator[tuple[Location, str]]:
+    """What is wrong with a list of rules as a whole: each fault's place in the list, and the problem.
+
+    `applications` gives the models of each.
+    """
     parents = {rule.id: rule.parent for rule in rules}
     seen: set[str] = set()
     for index, rule in enumerate(rules):
         if rule.id in seen:
             yield (index, "id"), f"two rules have the id {rule.id!r}"
         seen.add(rule.id)
-        named = [("model", rule.action.model)]
-        named += [("fallback_chain", name) for name in rule.action.fallback_chain or ()]
-        for key, name in named:
-            if name not in models:
-                problem = f"rule {rule.id!r} names the unknown model {name!r}; {likely_mend(name, models)}"
-                yield (index, "action", key), problem
+        for at, problem in _naming_faults(rule, models, applications):
+            yield (index, *at), f"rule {rule.id!r} {problem}"
         if fault := _ancestry_fault(rule.id, parents):
             yield (index, "parent"), fault
+
+
+def _naming_faults(
+    rule: Rule, models: Collection[str], applications: Mapping[str, Collection[str]]
+) -> Iterator[tuple[Location, str]]:
+    named = [("model", rule.action.model)]
+    named += [("fallback_chain", name) for name in rule.action.fallback_chain or ()]
+    for key, name in named:
+        if name not in models:
+            yield ("action", key), f"names the unknown model {name!r}; {likely_mend(name, models)}"
+    condition: Condition | None = rule.condition
+    at: Location = ("condition",)
+    while condition:
+        for name in condition.application or ():
+            if name not in applications:
+                mend = likely_mend(name, applications)
+                yield (*at, "application"), f"names the unknown application {name!r}; {mend}"
+            elif condition is rule.condition and rule.action.model not in applications[name]:
+                yield (
+                    ("action", "model"),
+                    f"picks {rule.action.model!r}, which is not among the models of {name!r}",
+                )
+        condition, at = condition.NOT, (*at, "NOT")
 
 
 def _ancestry_fault(rule_id: str, parents: dict[str, str | None]) -> str | None:

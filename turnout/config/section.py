@@ -1,8 +1,9 @@
 """The base of every mapping that users write, and the field types that they share."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import (
     AfterValidator,
@@ -62,6 +63,12 @@ def _listed(value: Any) -> Any:
     return names
 
 
+def _fit_for_an_application(name: str) -> str:
+    if not re.fullmatch(r"\w[\w.-]{0,47}", name):
+        raise ValueError(f"{name!r} should be up to 48 letters, digits, dots, dashes and underscores")
+    return name
+
+
 def _beside_the_file(path: Path, info: ValidationInfo) -> Path:
     folder: Path = (info.context or {}).get("folder", Path())
     return folder / path.expanduser()
@@ -71,9 +78,15 @@ Name = Annotated[
     str,
     StringConstraints(strip_whitespace=True, min_length=1, max_length=128, pattern=r"^[^\x00-\x1f\x7f]+$"),
 ]
+ApplicationName = Annotated[Name, AfterValidator(_fit_for_an_application)]
 Names = Annotated[tuple[Name, ...], BeforeValidator(_listed), Field(max_length=500)]
 """A list of names, or one name without the brackets."""
 Share = Annotated[float, Field(ge=0, le=1)]
+BudgetUsd = Annotated[float, Field(ge=0, le=1e12)]
+BudgetPeriod = Annotated[Literal["day", "month"], BeforeValidator(lambda text: str(text).lower())]
+"""A calendar day or month in UTC."""
 Seconds = Annotated[float, Field(gt=0)]
 RelativePath = Annotated[Path, AfterValidator(_beside_the_file)]
 """A path that is read relative to the file that names it. A default needs `validate_default`."""
+
+SomeNames = Annotated[Names, Field(min_length=1)]

@@ -15,16 +15,33 @@ from turnout.config.gateway import (
     TracingSettings,
 )
 from turnout.config.kafka import KafkaSettings
-from turnout.config.section import Name, RelativePath, Seconds, Section, Share
+from turnout.config.section import (
+    ApplicationName,
+    BudgetPeriod,
+    BudgetUsd,
+    Name,
+    RelativePath,
+    Seconds,
+    Section,
+    Share,
+    SomeNames,
+)
 from turnout.config.semantics import SemanticSettings
+
+MAX_APPLICATIONS = 100
+
+Floor = Annotated[float, Field(gt=0, le=1)]
 
 
 class RoutingSettings(Section):
+    """The `default` application, and the floor and the holdout of those that set none."""
+
     baseline_model: Name | None = None
-    quality_floor: Annotated[float, Field(gt=0, le=1)] = 0.995
+    models: SomeNames | None = None
+    quality_floor: Floor = 0.995
     holdout_rate: Share = 0.02
     aliases: dict[Name, Name] = Field(default_factory=dict)
-    """Model names that applications send, each mapped to `auto` or to a catalogue name."""
+    """Model names, or patterns with `*`, each mapped to `auto`, `auto:NAME` or a model."""
 
 
 class RuleEngineSettings(Section):
@@ -61,8 +78,21 @@ class ShadowSettings(Section):
     )
     judge_model: Name | None = None
     daily_budget_usd: Annotated[float, Field(ge=0)] = 10
-    """For the shadow and judge calls of the whole deployment, in a UTC day."""
+    """For one application's shadow and judge calls on all gateways, in a UTC day."""
     max_in_flight: Annotated[int, Field(ge=1, le=1000)] = 16
+
+
+class ApplicationSettings(Section):
+    name: ApplicationName
+    baseline_model: Name
+    models: SomeNames | None = None
+    """What `auto` may choose. Unset, every chat model."""
+    quality_floor: Floor | None = None
+    holdout_rate: Share | None = None
+    shadow_mode: ShadowSettings = Field(default_factory=ShadowSettings)
+    """A key that is left out has the top level's value."""
+    budget_usd: BudgetUsd | None = None
+    budget_period: BudgetPeriod = "month"
 
 
 class ObservabilitySettings(Section):
@@ -85,6 +115,7 @@ class Settings(Section):
     config_revision: Name | None = None
     """Set by a deployment tool. A process follows only reloads of its own revision."""
     routing: RoutingSettings = Field(default_factory=RoutingSettings)
+    applications: Annotated[tuple[ApplicationSettings, ...], Field(max_length=MAX_APPLICATIONS)] = ()
     rule_engine: RuleEngineSettings = Field(default_factory=RuleEngineSettings)
     evolution_agent: EvolutionSettings = Field(default_factory=EvolutionSettings)
     critic: CriticSettings = Field(default_factory=CriticSettings)

@@ -1,15 +1,11 @@
-"""The rows of the accounts: what each kind's labels and values mean, and the bound on their size.
+"""The rows of the accounts: what each kind's labels and values mean.
 
 Money is in billionths of a dollar, at the prices of the time.
 """
 
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
-from turnout.domain.events import DayTotals
-from turnout.domain.prices import NANO
-from turnout.domain.tally import Counts, rows
+from turnout.domain.tally import Counts, read
 
 OTHER = "(other)"
 """Stands for the labels of the smallest rows, once they have been merged to keep that bound."""
@@ -107,32 +103,19 @@ class Minute(NamedTuple):
     requests: int = 0
 
 
-Row = TypeVar("Row", Join, Spend, Calls, Answers, Loss, Traffic, Shadow, Minute)
-Group = TypeVar("Group", bound=Hashable)
+class Episodes(NamedTuple):
+    """By the model that an episode began on, and its arm."""
+
+    episodes: int = 0
 
 
-def read(counts: Counts, kind: type[Row]) -> Iterator[tuple[list[str], Row]]:
-    return ((labels, kind(*values)) for labels, values in rows(counts, kind.__name__.lower()))
+class DeploymentSpend(NamedTuple):
+    """By model and deployment: every call to it."""
+
+    calls: int = 0
+    failures: int = 0
+    cost_nano: int = 0
 
 
-def total(kind: type[Row], parts: Iterable[Row]) -> Row:
-    return kind(*map(sum, zip(*parts, strict=True)))
-
-
-def grouped(counts: Counts, kind: type[Row], group: Callable[..., Group]) -> dict[Group, Row]:
-    """Totals by `group(*labels)`, in the groups' order, so that every replica lists them alike."""
-    parts: defaultdict[Group, list[Row]] = defaultdict(list)
-    for labels, row in read(counts, kind):
-        parts[group(*labels)].append(row)
-    return {name: total(kind, parts[name]) for name in sorted(parts, key=str)}
-
-
-def spend_by_key(totals: DayTotals | None) -> dict[str, float]:
-    """Dollars that each API key spent that day, with its shadow, judge and failed calls."""
-    spent = grouped(totals.accounts if totals else {}, Spend, lambda key_name, _: key_name)
-    return {key_name: row.cost_nano / NANO for key_name, row in spent.items()}
-
-
-def shadow_spend_usd(accounts: Counts) -> float:
-    spent = grouped(accounts, Calls, lambda _, purpose: purpose)
-    return sum(spent.get(purpose, Calls()).cost_nano for purpose in ("shadow", "judge")) / NANO
+def shadow_spend_nano(accounts: Counts) -> int:
+    return sum(row.cost_nano for (_, purpose), row in read(accounts, Calls) if purpose in ("shadow", "judge"))

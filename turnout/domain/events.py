@@ -4,14 +4,17 @@ from typing import Literal
 
 import msgspec
 
+from turnout.domain.ids import DEFAULT_APPLICATION, FIRST_DEPLOYMENT, model_tag
 from turnout.domain.tally import Counts
 
-SCHEMA_VERSION = 1
+SCHEMA_VERSION = 2
 
 
 Arm = Literal["policy", "holdout", "pinned", "named", "baseline"]
 """`pinned` is the operator's choice, `named` the caller's, `baseline` the kill switch or shadow mode."""
 
+Source = Literal["rule", "capability", "semantic"]
+"""What a suggestion rests on."""
 Status = Literal["ok", "error", "cancelled"]
 Kind = Literal[
     "quality_score",
@@ -46,11 +49,15 @@ class Situation(Record, frozen=True, kw_only=True):
     eligible: tuple[str, ...]
     """The models that can take the request and are healthy; if none is healthy, all that can take it."""
     baseline: str
-    """The baseline if it is among `eligible`, else the strongest of them."""
-    prior_model: str | None = None
-    """The starting belief, from a rule, a capability or semantic matching."""
-    prior_source: Literal["rule", "capability", "semantic"] | None = None
+    """The baseline if it is among `eligible`, else the one of them that takes its place."""
+    editions: dict[str, str] = {}
+    """Of the models whose `upstream_model` or `params` have changed since their names were first used."""
+    suggested_model: str | None = msgspec.field(default=None, name="prior_model")
+    """What a rule, a capability or semantic matching suggests, before any evidence."""
+    suggested_by: Source | None = msgspec.field(default=None, name="prior_source")
     rule_id: str | None = None
+    observed: bool = False
+    """Whether that rule is in observation."""
     rule_edition: str = ""
     """Changes when the rule is rewritten or its bounds move far, since its old ratings then mislead."""
     needs: tuple[float, ...] = ()
@@ -58,6 +65,9 @@ class Situation(Record, frozen=True, kw_only=True):
     features: bytes = b""
     """A small keyed int8 projection of the prompt's features, in the space of `encoder`."""
     encoder: str = ""
+
+    def tag(self, model: str) -> str:
+        return model_tag(model, self.editions.get(model, ""))
 
 
 class Forecast(Record, frozen=True, kw_only=True):
@@ -76,6 +86,9 @@ class RequestEvent(Event, frozen=True, kw_only=True, tag="request"):
     """A decision. Its id is the trace id, which also holds its time and its session."""
 
     id: str
+    application: str = DEFAULT_APPLICATION
+    episode: str = ""
+    """The id of the request whose draw decided this one, which may be its own. Empty if unknown."""
     conversation: str
     prompt_hash: str
     key_name: str = ""
@@ -113,6 +126,7 @@ class Attempt(Record, frozen=True, kw_only=True):
     """One call to a provider."""
 
     model: str
+    deployment: str = FIRST_DEPLOYMENT
     status: Literal["ok", "error", "cancelled", "rejected"]
     """`rejected` is an answer that the cascade passed over."""
     purpose: Literal["answer", "shadow", "judge", "classifier", "probe"] = "answer"
@@ -137,6 +151,7 @@ class ResponseEvent(Event, frozen=True, kw_only=True, tag="response"):
     """How a request ended. Its id is the trace id."""
 
     id: str
+    application: str = DEFAULT_APPLICATION
     status: Status
     model: str
     """The model that answered, or else the last one tried."""
@@ -177,6 +192,7 @@ class Gap(Event, frozen=True, kw_only=True, tag="gap"):
     """Stands for events that a gateway had to drop. Its id is a trace id of its own, from when that began."""
 
     id: str
+    application: str = DEFAULT_APPLICATION
     events: int
     cost_usd: float
 
@@ -207,12 +223,6 @@ class Outcome(Event, frozen=True, kw_only=True):
     """False for ratings past their user's hourly cap: they are shown, and are no evidence."""
 
     @property
-    def quality(self) -> float | None:
-        """The rating as evidence of the answering model's quality, if it is any."""
-        answered = self.response is not None and self.response.status != "error"
-        return (self.reward + 1) / 2 if self.reward is not None and self.counted and answered else None
-
-    @property
     def as_drawn(self) -> bool:
         """Whether the answer came from a random draw, and from the model that was drawn."""
         response = self.response
@@ -220,8 +230,9 @@ class Outcome(Event, frozen=True, kw_only=True):
 
 
 class Tally(Event, frozen=True, kw_only=True, tag="tally"):
-    """One partition's absolute totals for the traces made in one hour. The highest offset wins."""
+    """One partition's absolute totals for an application's traces of one hour. The highest offset wins."""
 
+    application: str = DEFAULT_APPLICATION
     partition: int
     hour: int
     offset: int
@@ -230,8 +241,9 @@ class Tally(Event, frozen=True, kw_only=True, tag="tally"):
 
 
 class DayTotals(Event, frozen=True, kw_only=True):
-    """The whole deployment's accounts for one day (UTC), as of `time_ms`."""
+    """An application's accounts for one day (UTC), as of `time_ms`."""
 
+    application: str = DEFAULT_APPLICATION
     day: int
     time_ms: int
     accounts: Counts
@@ -249,6 +261,7 @@ class Stay(Event, frozen=True, kw_only=True, tag="stay"):
 
     conversation: str
     time_ms: int
+    episode: str = ""
     model: str
     probabilities: dict[str, float]
     randomised: bool
@@ -257,6 +270,6 @@ class Stay(Event, frozen=True, kw_only=True, tag="stay"):
     intent: str = ""
     """This and the rest are from the situation of the turn that was drawn."""
     rule_edition: str = ""
-    prior_model: str | None = None
-    prior_source: Literal["rule", "capability", "semantic"] | None = None
+    suggested_model: str | None = msgspec.field(default=None, name="prior_model")
+    suggested_by: Source | None = msgspec.field(default=None, name="prior_source")
     rule_id: str | None = None

@@ -30,6 +30,8 @@ class Caller(msgspec.Struct, frozen=True, kw_only=True):
     """The facts in a request's headers and API key."""
 
     key_name: str = ""
+    application: str | None = None
+    """The one that the key belongs to, and is limited to."""
     allowed_models: frozenset[str] | None = None
     intent: str | None = None
     user_id: str | None = None

@@ -1,11 +1,19 @@
-"""Keyed hashes, which stand in for users and text, and signed trace ids."""
+"""Signed trace ids, keyed hashes that stand in for users and text, and the names of things in stores."""
 
 import hmac
 import re
+from base64 import urlsafe_b64encode
 from collections.abc import Sequence
+from functools import lru_cache
+from hashlib import blake2b
 from typing import NamedTuple
 
 from turnout.domain.errors import Refused
+
+DEFAULT_APPLICATION = "default"
+"""The application of a request that names none, and of a record that names none."""
+FIRST_DEPLOYMENT = "primary"
+"""The name of the deployment of a model that has one `endpoint`."""
 
 NONCE_BYTES = 7
 NO_SESSION = "0" * 16
@@ -64,3 +72,28 @@ class Keyring:
 
 def _signature(key: bytes, body: str) -> str:
     return hmac.digest(key, body.encode(), "sha256")[:10].hex()
+
+
+@lru_cache(maxsize=8192)
+def group_tag(group: tuple[str, ...]) -> str:
+    return _tag("\n".join(group))[:5]
+
+
+@lru_cache(maxsize=1024)
+def model_tag(name: str, edition: str = "") -> str:
+    """Each edition of a model has a tag, and so evidence, of its own."""
+    return _tag(f"{name}\n{edition}" if edition else name)[:4]
+
+
+def scoped(name: str, application: str) -> str:
+    """An application's own key in a store or a topic."""
+    return name if application == DEFAULT_APPLICATION else f"{name}@{application}"
+
+
+def unscoped(key: str) -> tuple[str, str]:
+    name, _, application = key.partition("@")
+    return name, application or DEFAULT_APPLICATION
+
+
+def _tag(text: str) -> str:
+    return urlsafe_b64encode(blake2b(text.encode(errors="replace"), digest_size=6).digest()).decode()

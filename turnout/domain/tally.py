@@ -1,45 +1,91 @@
-"""Arithmetic on `Counts`. They are integers, so any order of adding gives the same totals."""
+"""Tallies: rows of integers that add up, so that any order of adding gives the same totals.
 
-from collections.abc import Iterable, Iterator
+A kind of row is a named tuple of integers. A row is filed under its kind's name and its labels, such as an
+API key and a model. The name and the order of the fields are stored, so a kind may only grow at its end.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from itertools import zip_longest
+from typing import Any, NamedTuple, TypeVar
 
 Counts = dict[str, list[int]]
-"""Rows of integers that add up, each under a key from `row_key`."""
+"""Rows as they are stored, without the zeros at their end."""
+Row = TypeVar("Row", bound=NamedTuple)
+Group = TypeVar("Group", bound=Hashable)
 
-_SEPARATOR = "\x1f"  # no label holds a control character
-
-
-def row_key(kind: str, *labels: str) -> str:
-    return _SEPARATOR.join((kind, *labels))
+SEPARATOR = "\x1f"  # no label holds a control character
 
 
-def rows(counts: Counts, kind: str) -> Iterator[tuple[list[str], list[int]]]:
+def key_of(kind: type[Row], *labels: str) -> str:
+    return SEPARATOR.join((_name(kind), *labels))
+
+
+def row(values: NamedTuple, *labels: str) -> Counts:
+    """A tally of one row."""
+    return {key_of(type(values), *labels): _trimmed([*values])}
+
+
+def at(counts: Counts, kind: type[Row], *labels: str) -> Row:
+    """A row that is absent is all zeros."""
+    return _typed(kind, counts.get(key_of(kind, *labels), ()))
+
+
+def read(counts: Counts, kind: type[Row]) -> Iterator[tuple[list[str], Row]]:
     """The labels and the values of each row of one kind."""
-    prefix = kind + _SEPARATOR
-    for key, values in counts.items():
-        if key == kind or key.startswith(prefix):
-            yield key.split(_SEPARATOR)[1:], values
+    return ((key.split(SEPARATOR)[1:], _typed(kind, values)) for key, values in only(counts, kind).items())
 
 
-def add(total: Counts, part: Counts, sign: int = 1) -> None:
-    """Adds in place. Rows are replaced, never changed, so a shallow copy of `total` stays as it was."""
+def only(counts: Counts, *kinds: type[Any]) -> Counts:
+    names = {_name(kind) for kind in kinds}
+    return {key: values for key, values in counts.items() if key.partition(SEPARATOR)[0] in names}
+
+
+def total(kind: type[Row], parts: Iterable[Row]) -> Row:
+    return _typed(kind, [sum(column) for column in zip(*parts, strict=True)])
+
+
+def grouped(counts: Counts, kind: type[Row], group: Callable[..., Group]) -> dict[Group, Row]:
+    """Totals by `group(*labels)`, in the groups' order, so that every replica lists them alike."""
+    parts: defaultdict[Group, list[Row]] = defaultdict(list)
+    for labels, values in read(counts, kind):
+        parts[group(*labels)].append(values)
+    return {name: total(kind, parts[name]) for name in sorted(parts, key=str)}
+
+
+def add(counts: Counts, part: Counts, sign: int = 1) -> None:
+    """Adds in place. Rows are replaced, never changed, so a shallow copy of `counts` stays as it was."""
     for key, values in part.items():
-        row = [old + sign * new for old, new in zip_longest(total.get(key, ()), values, fillvalue=0)]
-        if any(row):
-            total[key] = row
+        pairs = zip_longest(counts.get(key, ()), values, fillvalue=0)
+        if sums := _trimmed([old + sign * new for old, new in pairs]):
+            counts[key] = sums
         else:
-            total.pop(key, None)
+            counts.pop(key, None)
 
 
 def difference(new: Counts, old: Counts) -> Counts:
     """What to add to `old` to make `new`. It is quick where most rows are the same."""
-    change = {key: row for key, row in new.items() if old.get(key) != row}
-    add(change, {key: row for key, row in old.items() if new.get(key) != row}, -1)
+    change = {key: values for key, values in new.items() if old.get(key) != values}
+    add(change, {key: values for key, values in old.items() if new.get(key) != values}, -1)
     return change
 
 
 def summed(parts: Iterable[Counts]) -> Counts:
-    total: Counts = {}
+    counts: Counts = {}
     for part in parts:
-        add(total, part)
-    return total
+        add(counts, part)
+    return counts
+
+
+def _name(kind: type[Any]) -> str:
+    return kind.__name__.lower()
+
+
+def _typed(kind: Callable[..., Row], values: Iterable[int]) -> Row:
+    return kind(*values)
+
+
+def _trimmed(values: list[int]) -> list[int]:
+    while values and not values[-1]:
+        values.pop()
+    return values

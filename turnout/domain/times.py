@@ -18,3 +18,8 @@ def day_of(when: date) -> int:
 
 def moment(time_ms: int | None) -> datetime | None:
     return datetime.fromtimestamp(time_ms / 1000, UTC) if time_ms else None
+
+
+def timestamp(time_ms: int) -> str:
+    """RFC 3339, to the second."""
+    return f"{datetime.fromtimestamp(time_ms // 1000, UTC):%Y-%m-%dT%H:%M:%SZ}"

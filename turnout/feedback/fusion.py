@@ -5,6 +5,7 @@ import math
 from turnout.domain.decay import decay
 from turnout.domain.events import FusedSignal, Kind, Outcome, RequestEvent, Signal
 from turnout.domain.ids import trace_parts
+from turnout.feedback.rating import is_rating
 from turnout.feedback.trace import Trace
 
 WEIGHTS: dict[Kind, float] = {
@@ -20,9 +21,14 @@ WEIGHTS: dict[Kind, float] = {
 BOOSTS: dict[Kind, float] = {"quality_score": 2, "copy_text": 1.5, "regenerate_click": 3, "downstream": 1.8}
 
 
-def says_something(kind: Kind, value: float) -> bool:
+def _says_something(kind: Kind, value: float) -> bool:
     """A middling score is an opinion. Leaving the page, or a middling dwell, is none."""
     return value != 0 or kind in ("quality_score", "redundancy_score")
+
+
+def has_reward(trace: Trace) -> bool:
+    signals = trace.latest_signals().values()
+    return trace.repeated_us is not None or any(_says_something(one.kind, one.value) for one in signals)
 
 
 def fuse(trace: Trace) -> Outcome | None:
@@ -30,8 +36,7 @@ def fuse(trace: Trace) -> Outcome | None:
     if trace.request is None:
         return None
     signals = _weighed(trace, trace.request) if trace.signals or trace.repeated_us else ()
-    parts = [s.value * s.weight * s.boost * s.decay for s in signals if says_something(s.kind, s.value)]
-    only_repeated = trace.repeated_us is not None and len(parts) == 1  # repeats have a cap of their own
+    parts = [s.value * s.weight * s.boost * s.decay for s in signals if _says_something(s.kind, s.value)]
     return Outcome(
         id=trace.id,
         time_ms=trace_parts(trace.id).time_ms,
@@ -40,7 +45,7 @@ def fuse(trace: Trace) -> Outcome | None:
         response=trace.response,
         signals=signals,
         reward=round(min(1.0, max(-1.0, math.fsum(parts))), 9) if parts else None,
-        counted=not parts or only_repeated or trace.standing.counted,
+        counted=trace.standing.counted or not any(is_rating(signal.kind) for signal in signals),
     )
 
 

@@ -10,7 +10,7 @@ import msgspec
 from turnout.domain.events import Kind
 from turnout.domain.ids import trace_parts
 from turnout.domain.times import HOUR_MS
-from turnout.feedback.fusion import says_something
+from turnout.feedback.rating import is_complaint, is_praise, is_rating
 from turnout.feedback.trace import Standing, Trace
 
 COPY_QUIET_US = 10_000_000
@@ -23,8 +23,6 @@ Marks = tuple[tuple[int, Kind, float], ...]
 """The time, kind and value of each of a trace's latest signals."""
 AskedBetween = Callable[[int, int], bool]
 """Whether the session made a request after one microsecond, and by another."""
-
-_VERDICTS = ("quality_score", "copy_text", "regenerate_click", "downstream")
 
 
 class Session(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -79,7 +77,7 @@ def assess(marks: dict[str, Marks], asked_between: AskedBetween, counted_per_hou
 def _counted(marks: Mapping[str, Marks], per_hour: int) -> Iterator[str]:
     taken: Counter[int] = Counter()
     for trace_id in sorted(marks):
-        if any(says_something(kind, value) for _, kind, value in marks[trace_id]):
+        if any(is_rating(kind) for _, kind, _ in marks[trace_id]):
             hour = _hour(trace_id)
             taken[hour] += 1
             if taken[hour] <= per_hour:
@@ -102,7 +100,7 @@ def _second_regenerates(steps: list[_Step]) -> Iterator[_Step]:
             if previous_us is not None and step.time_us - previous_us <= QUIET_US:
                 yield step
             previous_us = step.time_us
-        elif _is_good(step):
+        elif is_praise(step.kind, step.value):
             previous_us = None
 
 
@@ -127,16 +125,12 @@ def _last_words(steps: list[_Step], asked_between: AskedBetween) -> Iterator[_St
 def _escalated_until_us(steps: list[_Step], second_regenerates: set[_Step]) -> int:
     until_us = 0
     for step in steps:
-        complains = step.kind in _VERDICTS and step.value < 0
+        complains = is_complaint(step.kind, step.value)
         if step in second_regenerates or (complains and step.time_us < until_us):
             until_us = step.time_us + QUIET_US
-        elif _is_good(step):
+        elif is_praise(step.kind, step.value):
             until_us = 0
     return until_us
-
-
-def _is_good(step: _Step) -> bool:
-    return step.kind in _VERDICTS and step.value > 0
 
 
 def _hour(trace_id: str) -> int:

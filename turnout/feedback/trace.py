@@ -15,6 +15,7 @@ from turnout.domain.events import (
     SignalEvent,
     TraceEvent,
 )
+from turnout.domain.ids import DEFAULT_APPLICATION
 
 MAX_EVENT_IDS = 16
 """How many event ids of one kind a trace remembers, to know a retry from a new signal."""
@@ -39,6 +40,11 @@ class Trace(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """When the user asked the same again."""
     settled_copy_us: int | None = None
     """The time of the copy signal, once it is old enough for its boost."""
+
+    @property
+    def application(self) -> str:
+        known = self.request or self.response or self.gap
+        return known.application if known else DEFAULT_APPLICATION
 
     def latest_signals(self) -> dict[Kind, Signal]:
         return {signal.kind: signal for signal in self.signals}

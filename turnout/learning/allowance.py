@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from turnout.learning.posterior import Posterior
 from turnout.learning.tables import Tables
-from turnout.policy.mix import Floats
+from turnout.policy.arrays import Floats
 
 _HORIZON_RATINGS = 60
 """A debt is repaid, or the tuition spent, over the requests that bring this many ratings, at the least."""

@@ -3,11 +3,14 @@
 import math
 from typing import NamedTuple
 
-from turnout.domain.tally import Counts
-from turnout.learning.evidence import FINE, PAIR, SIDES
+from turnout.config.application import Application
+from turnout.domain.learning_rows import (
+    FINE,
+    Overlap,
+    Sides,
+)
+from turnout.domain.tally import Counts, at
 from turnout.learning.history import FULL_WEIGHT
-from turnout.learning.tables import padded
-from turnout.policy.groups import model_tag
 
 _LEAST_SHARE = 0.01
 """A stray bad rating among thousands of copies does not make feedback two-sided."""
@@ -26,9 +29,10 @@ class Silence(NamedTuple):
     """How much worse the model is by its good, or its bad, signals per answer than by its mean rating."""
 
 
-def unfitness(decayed: Counts, baseline: str) -> str:
+def unfitness(decayed: Counts, application: Application) -> str:
     """Why feedback is unfit to learn from, or nothing."""
-    ratings, good, bad = decayed.get(SIDES + model_tag(baseline), (0, 0, 0))
+    baseline = application.baseline
+    ratings, good, bad = at(decayed, Sides, application.tag(baseline))
     if ratings <= 0:
         return f"the baseline, {baseline}, has no ratings yet"
     if lacking := [side for side, count in (("good", good), ("bad", bad)) if count < _LEAST_SHARE * ratings]:
@@ -36,11 +40,11 @@ def unfitness(decayed: Counts, baseline: str) -> str:
     return ""
 
 
-def silence(decayed: Counts, baseline: str, model: str) -> Silence | None:
+def silence(decayed: Counts, application: Application, model: str) -> Silence | None:
     """If only the pleased speak, a worse model shows in fewer ratings; if only the displeased, in more."""
-    row = decayed.get(PAIR + model_tag(baseline) + model_tag(model), [])
-    weight, squares, rated, base_weight, base_squares, base_rated, points = padded([row], 7)[0] / (
-        FINE * FULL_WEIGHT
+    sums = at(decayed, Overlap, application.tag(application.baseline), application.tag(model))
+    weight, squares, rated, base_weight, base_squares, base_rated, points = (
+        value / (FINE * FULL_WEIGHT) for value in sums
     )
     if min(weight, squares, base_weight, base_squares) <= 0:
         return None
@@ -54,7 +58,7 @@ def silence(decayed: Counts, baseline: str, model: str) -> Silence | None:
     expected = min(pooled, 1 - pooled) * FINE * min(weight**2 / squares, base_weight**2 / base_squares)
     clarity_sd = abs(rate - base_rate) / math.sqrt(variance) if expected >= 3 else 0.0
     clear_sd = _CLEAR_SD
-    if clarity_sd and not unfitness(decayed, baseline):
+    if clarity_sd and not unfitness(decayed, application):
         clear_sd = min(clear_sd + _CLEAR_SD_BY_ERROR * math.sqrt(variance) / pooled, _MOST_CLEAR_SD)
     if clarity_sd <= clear_sd:
         return None

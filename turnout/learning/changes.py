@@ -4,8 +4,8 @@ from collections.abc import Collection
 
 import numpy as np
 
+from turnout.domain.ids import group_tag, model_tag
 from turnout.learning.tables import Tables
-from turnout.policy.groups import group_tag, model_tag
 from turnout.policy.snapshot import GAP_UNITS, Plan
 
 MAX_LINES = 20
@@ -26,7 +26,7 @@ def moves(tables: Tables, plan: Plan, told: Told, shifted: Collection[str]) -> t
     for row, group in enumerate(tables.groups[:-1]):
         known = plan.groups[row]
         now = {model_tag(name): share for name, share in known.shares.items()}
-        before = told.get(group_tag(group)) or {model_tag(group.prior_model or tables.models[0]): 1.0}
+        before = told.get(group_tag(group)) or {model_tag(group.suggested_model or tables.models[0]): 1.0}
         moved = [now.get(tag, 0.0) - before.get(tag, 0.0) for tag in tags]
         if max(map(abs, moved)) >= _WORTH_TELLING and len(lines) < MAX_LINES and len(tags) > 1:
             index = 1 + int(np.argmax(np.abs(moved[1:])))

@@ -6,10 +6,13 @@ from typing import NamedTuple
 
 import msgspec
 
-from turnout.domain.tally import Counts
+from turnout.domain.ids import model_tag
+from turnout.domain.learning_rows import (
+    FINE,
+    Surprise,
+)
+from turnout.domain.tally import Counts, at, total
 from turnout.domain.times import HOUR_MS
-from turnout.learning.evidence import FINE, SURPRISE
-from turnout.policy.groups import model_tag
 
 WATCHED_HOURS = 48
 _SHIFT_SD = 0.4
@@ -45,19 +48,23 @@ class Break(msgspec.Struct, frozen=True, kw_only=True):
     """From here on a model is taken for a new one."""
 
     model: str
+    edition: str = ""
     time_ms: int
     before: Counts
     """Its rows in that hour until then."""
     carried: Counts
     """What is still believed of it: its old record, shifted and made light, as judged rows."""
 
+    @property
+    def tag(self) -> str:
+        return model_tag(self.model, self.edition)
 
-def watched(watch: Watch, model: str, hours: Mapping[int, Counts], now_ms: int) -> tuple[Watch, Shift | None]:
-    key = SURPRISE + model_tag(model)
-    rows = [(hour, counts[key]) for hour, counts in hours.items() if key in counts]
 
-    def since(first_hour: int) -> list[int]:
-        return [sum(row[column] for hour, row in rows if hour >= first_hour) for column in range(3)]
+def watched(watch: Watch, tag: str, hours: Mapping[int, Counts], now_ms: int) -> tuple[Watch, Shift | None]:
+    rows = [(hour, at(counts, Surprise, tag)) for hour, counts in hours.items()]
+
+    def since(first_hour: int) -> Surprise:
+        return total(Surprise, (sums for hour, sums in rows if hour >= first_hour))
 
     first_hour = now_ms // HOUR_MS - WATCHED_HOURS
     ratings, surprise, squares = since(watch.first_hour or first_hour)

@@ -9,14 +9,18 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from turnout.config.load import Config
+from turnout.config.application import Application
+from turnout.domain.learning_rows import (
+    FINE,
+    POINTS,
+    Block,
+    Served,
+)
 from turnout.domain.prices import NANO
-from turnout.domain.tally import Counts, row_key
-from turnout.learning.evidence import ANSWERS, BLOCK, BLOCKS, FINE, POINTS, Block
+from turnout.domain.tally import Counts, at, read
+from turnout.learning.evidence import BLOCKS
 from turnout.learning.planning import Planned
-from turnout.learning.tables import padded
-from turnout.policy.groups import model_tag
-from turnout.policy.mix import Floats
+from turnout.policy.arrays import Floats
 from turnout.policy.snapshot import Estimates, Interval, ModelEstimate
 
 LEAST_CASES = 30
@@ -29,12 +33,13 @@ Blocks = dict[str, Floats]
 """Each field of `Block`, by block."""
 
 
-def blocks_of(parts: Iterable[Counts], baseline: str) -> Blocks:
-    keys = [row_key(BLOCK, model_tag(baseline), str(block)) for block in range(BLOCKS)]
-    total = np.zeros((BLOCKS, len(Block._fields)))
+def blocks_of(parts: Iterable[Counts], application: Application) -> Blocks:
+    tag, sums = application.tag(application.baseline), np.zeros((BLOCKS, len(Block._fields)))
     for part in parts:
-        total += padded([part.get(key, ()) for key in keys], len(Block._fields))
-    return dict(zip(Block._fields, total.T, strict=True))
+        for (baseline, block), values in read(part, Block):
+            if baseline == tag:
+                sums[int(block)] += values
+    return dict(zip(Block._fields, sums.T, strict=True))
 
 
 def quality_kept(blocks: Blocks, least_ratings: int = 0) -> Interval | None:
@@ -44,21 +49,27 @@ def quality_kept(blocks: Blocks, least_ratings: int = 0) -> Interval | None:
     return _ratio(blocks["quality"] / FINE, blocks["baseline_quality"] / FINE, least_variance)
 
 
-def estimate(plain: Counts, config: Config, planned: Planned | None, *, fit: bool) -> Estimates:
+def estimate(plain: Counts, application: Application, planned: Planned | None, *, fit: bool) -> Estimates:
     """Feedback that is not `fit` says nothing of quality, however narrow its interval would be."""
-    blocks, shares = blocks_of([plain], config.baseline), planned.shares if planned else {}
+    blocks, shares = blocks_of([plain], application), planned.shares if planned else {}
     spent = _ratio(blocks["spend"], blocks["baseline_spend"]) if _enough(blocks["to_baseline"]) else None
     quality = quality_kept(blocks) if fit else None
     return Estimates(
-        baseline=config.baseline,
+        baseline=application.baseline,
         requests=int(blocks["requests"].sum()),
+        episodes=int(blocks["episodes"].sum()),
         ratings=int(blocks["ratings"].sum()),
+        cost_usd=float(blocks["spend"].sum()) / NANO,
+        baseline_cost_usd=float(blocks["baseline_spend"].sum()) / NANO,
         saving=Interval(value=1 - spent.value, low=1 - spent.high, high=1 - spent.low) if spent else None,
         quality=quality,
         holdout_quality=_against_holdout(blocks) if fit else None,
         smallest_visible_loss=(quality.high - quality.low) / 2 if quality else None,
         other_floors=planned.other_floors if planned and (fit or planned.plan.stage == "learning") else (),
-        models=tuple(_of_model(plain, name, shares.get(name, 0.0)) for name in config.models),
+        models=tuple(
+            _of_model(at(plain, Served, application.tag(name)), name, shares.get(name, 0.0))
+            for name in application.models
+        ),
     )
 
 
@@ -99,8 +110,8 @@ def _around(value: float, errors: Floats, least_variance: float) -> Interval:
     return Interval(value=float(value), low=float(value - margin), high=float(value + margin))
 
 
-def _of_model(plain: Counts, name: str, share: float) -> ModelEstimate:
-    answers, spend, ratings, points, squares = (*plain.get(ANSWERS + model_tag(name), ()), 0, 0, 0, 0, 0)[:5]
+def _of_model(served: Served, name: str, share: float) -> ModelEstimate:
+    answers, spend, ratings, points, squares = served
     quality = None
     if ratings >= LEAST_CASES:
         mean = points / POINTS / ratings

@@ -1,149 +1,113 @@
-"""What one trace teaches, as rows of integers that add up. Each kind of row is described at its name."""
+"""What one trace teaches, as rows that add up."""
 
-from typing import NamedTuple
 from zlib import crc32
 
 from turnout.domain.events import Kind, Outcome, ResponseEvent, Situation
+from turnout.domain.ids import group_tag
+from turnout.domain.learning_rows import (
+    FINE,
+    JUDGED,
+    LIVE,
+    POINTS,
+    Arrivals,
+    Block,
+    Cell,
+    Implicit,
+    Overlap,
+    Requests,
+    Results,
+    Served,
+    Sides,
+    Sizes,
+    Spread,
+    Surprise,
+)
 from turnout.domain.prices import nano_usd
-from turnout.domain.tally import Counts, row_key
-from turnout.policy.groups import Group, band_of, group_tag, model_tag
+from turnout.domain.tally import Counts, row
+from turnout.feedback.rating import counted_rating
+from turnout.policy.groups import Group, band_of
 
-POINTS = 100
-"""A quality of 1."""
-FINE = 10_000
-"""A weight or a weighted quality of 1."""
 BLOCKS = 64
-
-REQUESTS = "requests"
-"""All requests."""
-TRAFFIC = "traffic"
-"""By group: requests in each length band."""
-LIVE, JUDGED = "L", "J"
-"""By group and model: answers, output tokens, ratings, their points and their bands.
-
-Judged points are differences from the baseline, whose own are therefore 0.
-"""
-SPREAD = "S"
-"""By source and model, over ratings: points², band², points × band; and the bands of all answers."""
-PAIR = "P"
-"""By baseline and model, for the model and then the baseline: weights of answers, their squares, and weights
-of rated answers; last, the model's weighted points. The weights make the two sets of requests alike."""
-SIDES = "B"
-"""By model: ratings, good ones and bad ones."""
-SURPRISE = "W"
-"""By model: ratings of which the policy had a firm forecast, how far they were above it, and that squared."""
-ANSWERS = "A"
-"""By model: answers, their cost, ratings, points and points²."""
-BLOCK = "block"
-"""By baseline and a hash of the conversation: a `Block`."""
-SIGNAL = "signal"
-"""By implicit signal: its values x, x² and x × result. With no signal named: pairs, results, results²."""
-
 IMPLICIT: tuple[Kind, ...] = ("copy_text", "regenerate_click", "dwell", "repeat")
-_TELLING: tuple[Kind, ...] = ("quality_score", "copy_text", "regenerate_click", "downstream")
+
 _GOOD, _BAD = 0.625, 0.375
 _LEAST_OVERLAP = 0.002
 
 
-class Block(NamedTuple):
-    """Money is in billionths of a dollar, and quality and odds in `FINE` units."""
-
-    requests: int
-    to_baseline: int
-    spend: int
-    baseline_spend: int
-    ratings: int = 0
-    baseline_ratings: int = 0
-    quality: int = 0
-    quality_squares: int = 0
-    baseline_quality: int = 0
-    odds_against: int = 0
-    """That the baseline answered. The estimate's variance is this times that of one rating."""
-    holdout_ratings: int = 0
-    holdout_quality: int = 0
-
-
-def rating(outcome: Outcome) -> float | None:
-    """Weak signals shade a rating but make none: a dwell on every answer would make all models look alike."""
-    return outcome.quality if any(signal.kind in _TELLING for signal in outcome.signals) else None
-
-
 def evidence(outcome: Outcome) -> Counts:
     request, response, situation = outcome.request, outcome.response, outcome.request.situation
-    counts: Counts = {REQUESTS: [1]}
+    counts = row(Requests(1))
     if response is None:
         return counts
-    if outcome.quality is not None:
+    quality = counted_rating(outcome)
+    if quality is not None:
         counts |= _signal_pairs(outcome)
     if request.arm in ("pinned", "named"):
         return counts
-    quality = rating(outcome)
     block = crc32(request.conversation.encode()) % BLOCKS
-    counts[row_key(BLOCK, model_tag(situation.baseline), str(block))] = [*_block(outcome, response, quality)]
-
+    counts |= row(_block(outcome, response, quality), situation.tag(situation.baseline), str(block))
     unselected = outcome.as_drawn or (request.arm == "baseline" and response.model == request.model)
     if unselected and len(situation.eligible) > 1 and response.status != "error" and not response.cached:
         counts |= traffic(situation) | _answer(outcome, response, quality)
         if request.randomised and not request.sticky and outcome.counted:
-            counts |= _pairs(outcome, quality)
+            counts |= _overlaps(outcome, quality)
     if (shadow := response.shadow) and shadow.judged and response.model == situation.baseline != shadow.model:
         tokens = (each.usage.output_tokens for each in response.attempts if each.purpose == "shadow")
-        counts |= cell(
-            JUDGED, situation, shadow.model, shadow.quality - shadow.baseline_quality, next(tokens, None)
-        )
+        gap = shadow.quality - shadow.baseline_quality
+        counts |= cell(JUDGED, situation, shadow.model, gap, next(tokens, None))
         counts |= cell(JUDGED, situation, situation.baseline, 0.0)
     return counts
 
 
 def traffic(situation: Situation) -> Counts:
-    return {row_key(TRAFFIC, *Group.of(situation)): [0] * band_of(situation.input_tokens) + [1]}
+    group = Group.of(situation)
+    return row(Arrivals(1), *group) | row(Sizes(1), group_tag(group), str(band_of(situation.input_tokens)))
 
 
 def cell(
     source: str, situation: Situation, model: str, quality: float | None, output_tokens: int | None = None
 ) -> Counts:
-    band, tag = band_of(situation.input_tokens), model_tag(model)
-    answer = [0, 0] if output_tokens is None else [1, output_tokens]
-    key, spread_key = source + group_tag(Group.of(situation)) + tag, SPREAD + source + tag
-    if quality is None:
-        return {key: answer, spread_key: [0, 0, 0, band]}
-    points = round(quality * POINTS)
-    return {key: [*answer, 1, points, band], spread_key: [points * points, band * band, points * band, band]}
+    band, tag = band_of(situation.input_tokens), situation.tag(model)
+    answers, rated = int(output_tokens is not None), int(quality is not None)
+    points = round((quality or 0) * POINTS)
+    own = Cell(answers, output_tokens or 0, rated, points, rated * band)
+    spread = Spread(points * points, rated * band * band, points * band, band)
+    return row(own, source, group_tag(Group.of(situation)), tag) | row(spread, source, tag)
 
 
 def _answer(outcome: Outcome, response: ResponseEvent, quality: float | None) -> Counts:
-    request, tag = outcome.request, model_tag(response.model)
+    request = outcome.request
+    tag, points = request.situation.tag(response.model), round((quality or 0) * POINTS)
     # The critic's correction picks easy requests for a model, so the model gets no credit for that part.
     earned = None if quality is None else quality - request.forecast.correction
     counts = cell(LIVE, request.situation, response.model, earned, response.usage.output_tokens)
-    counts[ANSWERS + tag] = [1, nano_usd(_answer_cost_usd(response))]
+    cost_nano = nano_usd(_answer_cost_usd(response))
+    counts |= row(Served(1, cost_nano, int(quality is not None), points, points * points), tag)
     if quality is not None:
-        points = round(quality * POINTS)
-        counts[ANSWERS + tag] += [1, points, points * points]
-        counts[SIDES + tag] = [1, int(quality >= _GOOD), int(quality <= _BAD)]
+        counts |= row(Sides(1, int(quality >= _GOOD), int(quality <= _BAD)), tag)
         if request.forecast.quality is not None:
             surprise = quality - request.forecast.quality
-            counts[SURPRISE + tag] = [1, round(surprise * FINE), round(surprise * surprise * FINE)]
+            counts |= row(Surprise(1, round(surprise * FINE), round(surprise * surprise * FINE)), tag)
     return counts
 
 
-def _pairs(outcome: Outcome, quality: float | None) -> Counts:
-    """Overlap weights: of two models, each one's answer is weighed by the chance that the other had."""
-    chances, model, baseline = (
-        outcome.request.probabilities,
-        outcome.request.model,
-        outcome.request.situation.baseline,
-    )
+def _overlaps(outcome: Outcome, quality: float | None) -> Counts:
+    """Of two models, each one's answer is weighed by the chance that the other had."""
+    request, situation = outcome.request, outcome.request.situation
+    chances, model, baseline = request.probabilities, request.model, situation.baseline
     rated, base_chance = int(quality is not None), chances.get(baseline, 0.0)
     counts: Counts = {}
     for other in chances if model == baseline else (model,):
         chance = chances.get(other, 0.0)
         if other != baseline and min(chance, base_chance) >= _LEAST_OVERLAP:
-            share = (chance if model == baseline else base_chance) / (chance + base_chance)
-            weight = round(share * FINE)
-            sums = [weight, weight * weight, weight * rated]
-            row = [0, 0, 0, *sums] if model == baseline else [*sums, 0, 0, 0, round(weight * (quality or 0))]
-            counts[PAIR + model_tag(baseline) + model_tag(other)] = row
+            weight = round((chance if model == baseline else base_chance) / (chance + base_chance) * FINE)
+            if model == baseline:
+                sums = Overlap(
+                    baseline_weight=weight, baseline_squares=weight**2, baseline_rated=weight * rated
+                )
+            else:
+                sums = Overlap(weight, weight**2, weight * rated, quality=round(weight * (quality or 0)))
+            counts |= row(sums, situation.tag(baseline), situation.tag(other))
     return counts
 
 
@@ -164,8 +128,9 @@ def _block(outcome: Outcome, response: ResponseEvent, quality: float | None) -> 
     expected_usd = 0.0 if request.repeats else forecast.baseline_cost_usd
     baseline_usd = expected_usd + weight * (_answer_cost_usd(response) - expected_usd)
     spend = 1, int(to_baseline), nano_usd(response.cost_usd), nano_usd(baseline_usd)
+    episodes = int(request.episode == request.id)
     if quality is None:
-        return Block(*spend)
+        return Block(*spend, episodes=episodes)
     baseline_quality = forecast.baseline_quality + weight * (quality - forecast.baseline_quality)
     return Block(
         *spend,
@@ -177,6 +142,7 @@ def _block(outcome: Outcome, response: ResponseEvent, quality: float | None) -> 
         odds_against=round((1 / chance - 1) * FINE) if chance else 0,
         holdout_ratings=int(held_out),
         holdout_quality=round(quality * FINE) * held_out,
+        episodes=episodes,
     )
 
 
@@ -190,8 +156,8 @@ def _signal_pairs(outcome: Outcome) -> Counts:
     result = values.get("downstream", values.get("quality_score"))
     if result is None:
         return {}
-    return {SIGNAL: [1, result, result * result]} | {
-        row_key(SIGNAL, kind): [value, value * value, value * result]
-        for kind in IMPLICIT
-        if (value := values.get(kind))
-    }
+    counts = row(Results(1, result, result * result))
+    for kind in IMPLICIT:
+        if value := values.get(kind):
+            counts |= row(Implicit(value, value * value, value * result), kind)
+    return counts

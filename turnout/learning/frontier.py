@@ -11,8 +11,8 @@ import numpy as np
 from turnout.learning.allowance import Allowance
 from turnout.learning.posterior import Posterior
 from turnout.policy import mix
+from turnout.policy.arrays import Floats
 from turnout.policy.groups import BAND_TOKENS
-from turnout.policy.mix import Floats
 
 _LEAST_WORTH, _MOST_WORTH = 0.01, 0.6
 """In quality, for the cost of a mean answer from the baseline."""
@@ -39,10 +39,15 @@ class Frontier:
         mean_band: float,
         input_usd: Floats,
         output_usd: Floats,
+        surcharge: Floats,
         least_baseline: float,
         allowance: Allowance,
     ) -> None:
-        """`input_usd` is of a token, by model, and `output_usd` of an answer, by group and model."""
+        """`input_usd` is of a token, by model, and `output_usd` of an answer, by group and model.
+
+        `surcharge` is infinite for a model that is not to be chosen.
+        """
+        self._surcharge = surcharge
         groups, bands = np.nonzero(traffic)
         other = np.arange(posterior.gap.shape[1]) > 0
         self._posterior, self._least_baseline = posterior, least_baseline
@@ -87,7 +92,9 @@ class Frontier:
 
     def _tried(self, positions: Floats) -> tuple[Floats, Floats, Floats]:
         worth, reach = _dials(positions[:, None, None])
-        shares = mix.learned(self._gap, self._sd, worth * self._cost, reach, self._least_baseline)
+        shares = mix.learned(
+            self._gap, self._sd, worth * self._cost + self._surcharge, reach, self._least_baseline
+        )
         shares *= self._weight[:, None]
         by_group = np.zeros((len(positions), *self._posterior.gap.shape))
         by_group[:, self._present] = np.add.reduceat(shares, self._starts, axis=1)

@@ -5,10 +5,10 @@ import hashlib
 import io
 import zlib
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import msgspec
 from msgspec import Meta
@@ -16,15 +16,18 @@ from msgspec.structs import replace
 
 from turnout.domain.errors import ConfigError
 from turnout.domain.events import Situation
+from turnout.domain.learning_rows import (
+    JUDGED,
+)
 from turnout.domain.names import likely_mend
 from turnout.domain.tally import Counts, add
-from turnout.learning.evidence import JUDGED, cell, traffic
+from turnout.learning.evidence import cell, traffic
 from turnout.policy.groups import Group
+from turnout.state.commands import StartingEvidence
 
 MAX_LINE_CHARS = 16 * 1024 * 1024
 MAX_GROUPS, MAX_CELLS = 250, 10_000
-"""The rarest intents beyond these are counted together, which keeps the evidence under 800 KB."""
-EVIDENCE_VERSION = 1
+"""The rarest intents beyond these are counted together, which keeps the evidence near 1 MB."""
 _GZIP_MAGIC = b"\x1f\x8b"
 
 Tokens = Annotated[int, Meta(ge=0, le=100_000_000)]
@@ -110,11 +113,12 @@ def source_of(rows: Sequence[GradedRow]) -> str:
     return hashlib.sha256(b"".join(digests)).hexdigest()[:32]
 
 
-def reduce_rows(rows: Sequence[GradedRow], situations: Sequence[Situation], baseline: str) -> dict[str, Any]:
-    """`WarmStart.evidence`: sums of differences from the baseline, and no text.
+def reduce_rows(
+    rows: Sequence[GradedRow], situations: Sequence[Situation], baseline: str
+) -> StartingEvidence:
+    """`situations` are what the router makes of the rows.
 
-    `situations` are what the router makes of the rows. A row without the baseline is left out, and so is the
-    grade of a model that is not eligible.
+    A row without the baseline is left out, and so is the grade of a model that is not eligible.
     """
     usable = [pair for pair in zip(rows, situations, strict=True) if baseline in pair[0].outcomes]
     models = {name for row, situation in usable for name in situation.eligible if name in row.outcomes}
@@ -124,25 +128,10 @@ def reduce_rows(rows: Sequence[GradedRow], situations: Sequence[Situation], base
     for row, situation in usable:
         if Group.of(situation) not in kept:
             situation = replace(
-                situation, intent="other", prior_model=None, prior_source=None, rule_edition=""
+                situation, intent="other", suggested_model=None, suggested_by=None, rule_edition=""
             )
         add(counts, traffic(situation))
         for name in {baseline, *situation.eligible} & row.outcomes.keys():
             difference = row.outcomes[name].quality - row.outcomes[baseline].quality
             add(counts, cell(JUDGED, situation, name, difference, row.outcomes[name].output_tokens))
-    return {
-        "version": EVIDENCE_VERSION,
-        "baseline": baseline,
-        "rows": len(usable),
-        "counts": dict(sorted(counts.items())),
-    }
-
-
-def starting_counts(evidence: Mapping[str, Any]) -> Counts:
-    """The rows in what `reduce_rows` made. Anything else in the control log must not stop learning."""
-    if evidence.get("version") != EVIDENCE_VERSION:
-        return {}
-    try:
-        return msgspec.convert(evidence.get("counts"), Counts)
-    except msgspec.ValidationError:
-        return {}
+    return StartingEvidence(baseline=baseline, rows=len(usable), counts=dict(sorted(counts.items())))

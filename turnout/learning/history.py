@@ -4,27 +4,27 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from turnout.domain.decay import decay
-from turnout.domain.tally import Counts, add, difference
+from turnout.domain.learning_rows import (
+    Arrivals,
+    Block,
+    Cell,
+    Implicit,
+    Overlap,
+    Requests,
+    Results,
+    Served,
+    Sides,
+    Sizes,
+    Spread,
+)
+from turnout.domain.tally import Counts, add, difference, only
 from turnout.domain.times import HOUR_MS
 from turnout.learning.drift import Break
-from turnout.learning.evidence import (
-    ANSWERS,
-    BLOCK,
-    JUDGED,
-    LIVE,
-    PAIR,
-    REQUESTS,
-    SIDES,
-    SIGNAL,
-    SPREAD,
-    TRAFFIC,
-)
-from turnout.policy.groups import MODEL_TAG_CHARS, model_tag
 
 FULL_WEIGHT = 1000
-_OF_A_MODEL = (LIVE, JUDGED, SPREAD, PAIR)
-_DECAYED = (*_OF_A_MODEL, TRAFFIC, SIDES, SIGNAL)
-_PLAIN = (ANSWERS, BLOCK, REQUESTS)
+_OF_A_MODEL = (Cell, Spread, Overlap)
+_DECAYED = (*_OF_A_MODEL, Arrivals, Sizes, Sides, Results, Implicit)
+_PLAIN = (Served, Block, Requests)
 
 
 class _Entry(NamedTuple):
@@ -60,19 +60,14 @@ class History:
             self._post(hour, entry, 1)
 
     def _post(self, hour: int, entry: _Entry, sign: int) -> None:
-        rows = {key: row for key, row in entry.counts.items() if key.startswith(_DECAYED)}
+        rows = only(entry.counts, *_DECAYED)
         for each in entry.breaks:
-            before = each.before if each.time_ms // HOUR_MS == hour else rows_of(rows, each.model)
+            before = each.before if each.time_ms // HOUR_MS == hour else rows_of(rows, each.tag)
             add(rows, before, -1)
         add(self.decayed, rows, sign * entry.weight)
-        add(self.plain, {key: row for key, row in entry.counts.items() if key.startswith(_PLAIN)}, sign)
+        add(self.plain, only(entry.counts, *_PLAIN), sign)
 
 
-def rows_of(counts: Counts, model: str) -> Counts:
-    """The rows that say how good a model is."""
-    tag = model_tag(model)
-    return {
-        key: row
-        for key, row in counts.items()
-        if key[-MODEL_TAG_CHARS:] == tag and key.startswith(_OF_A_MODEL)
-    }
+def rows_of(counts: Counts, tag: str) -> Counts:
+    """The rows that say how good a model is. Their last label is its tag."""
+    return {key: values for key, values in only(counts, *_OF_A_MODEL).items() if key.endswith(tag)}

@@ -1,15 +1,22 @@
 """Overkill and underkill: how ratings correct semantic matching's thresholds and the models' scores."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Literal, NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
-from turnout.config.load import Config
+from turnout.config.application import Application
+from turnout.domain import tally
 from turnout.domain.events import Outcome
-from turnout.domain.tally import Counts, add, row_key, rows
-from turnout.learning.rules_evidence import MATCH, MATCHED, PASSED_OVER, SUCCESS
+from turnout.domain.learning_rows import (
+    SUCCESS,
+    Matches,
+)
+from turnout.domain.tally import Counts, add, key_of, only, read
+from turnout.feedback.rating import rating
+from turnout.learning.rules_evidence import MATCHED, PASSED_OVER
 from turnout.learning.rules_window import WINDOW_RATINGS
 from turnout.policy.rule_states import OBSERVATION_BELOW, Adjustments
 
@@ -26,7 +33,7 @@ EASY = 3 / 7
 
 def verdict(outcome: Outcome) -> Literal["overkill", "underkill"] | None:
     """For reports: the baseline answered an easy request well, or another model answered badly."""
-    request, response, quality = outcome.request, outcome.response, outcome.quality
+    request, response, quality = outcome.request, outcome.response, rating(outcome)
     if quality is None or response is None or request.arm in ("named", "pinned"):
         return None
     situation = request.situation
@@ -58,22 +65,22 @@ class _Finding(NamedTuple):
 class Matching(msgspec.Struct, frozen=True):
     adjustments: Adjustments = Adjustments()
     pending: Counts = {}
-    """Each intent's `MATCH` rows since its last finding."""
+    """Each intent's `Matches` rows since its last finding."""
 
 
 def readjusted(
-    matching: Matching, fresh: Counts, config: Config, silent: bool, *, may_lower: bool
+    matching: Matching, fresh: Counts, application: Application, silent: bool, *, may_lower: bool
 ) -> tuple[Matching, list[str]]:
     """Takes in new rows, and gives the new state with a line for each threshold that moved."""
     pending, adjustments = dict(matching.pending), matching.adjustments
-    add(pending, {key: row for key, row in fresh.items() if key.startswith(MATCH)})
+    add(pending, only(fresh, Matches))
     fullest = sorted(pending.items(), key=lambda entry: (-entry[1][0], entry[0]))[:_MAX_ROWS]
     # Halving a full row keeps a long good record from hiding a change.
     pending = {key: [n // 2 for n in row] if row[0] > 2 * WINDOW_RATINGS else row for key, row in fullest}
     changes = []
-    for finding in [] if silent else _findings(pending, config, may_lower):
+    for finding in [] if silent else _findings(pending, application, may_lower):
         before, adjustments = adjustments, _adjusted(adjustments, finding)
-        spent = row_key(MATCH, finding.intent, "")
+        spent = key_of(Matches, finding.intent, "")
         pending = {key: row for key, row in pending.items() if not key.startswith(spent)}
         if adjustments != before:
             move = "underkill raised" if finding.underkill else "overkill lowered"
@@ -81,14 +88,25 @@ def readjusted(
     return Matching(adjustments, pending), changes
 
 
-def _findings(pending: Counts, config: Config, may_lower: bool) -> list[_Finding]:
+def without_models(matching: Matching, models: Collection[str]) -> Matching:
+    """With nothing left that was learned of these."""
+    scores = {name: shift for name, shift in matching.adjustments.scores.items() if name not in models}
+    pending: Counts = {}
+    for (intent, model, role), values in read(matching.pending, Matches):
+        if model not in models:
+            pending |= tally.row(values, intent, model, role)
+    return Matching(replace(matching.adjustments, scores=scores), pending)
+
+
+def _findings(pending: Counts, application: Application, may_lower: bool) -> list[_Finding]:
     by_intent: dict[str, list[_Record]] = {}
-    for (intent, model, role), (ratings, points) in rows(pending, MATCH):
-        if ratings > 0 and model in config.models:
+    for (intent, model, role), (ratings, points) in read(pending, Matches):
+        if ratings > 0 and model in application.models:
             rate = min(max(points / SUCCESS / ratings, 0.0), 1.0)
             by_intent.setdefault(intent, []).append(_Record(model, role, ratings, rate))
     found = [
-        _underkill(intent, records, config) or (_overkill(intent, records, config) if may_lower else None)
+        _underkill(intent, records, application)
+        or (_overkill(intent, records, application) if may_lower else None)
         for intent, records in by_intent.items()
     ]
     return [finding for finding in found if finding]
@@ -103,9 +121,9 @@ def _adjusted(adjustments: Adjustments, finding: _Finding) -> Adjustments:
     )
 
 
-def _underkill(intent: str, records: list[_Record], config: Config) -> _Finding | None:
+def _underkill(intent: str, records: list[_Record], application: Application) -> _Finding | None:
     """The matched model is clearly worse than the baseline."""
-    on_baseline = [record for record in records if record.model == config.baseline]
+    on_baseline = [record for record in records if record.model == application.baseline]
     baseline = max(on_baseline, key=lambda record: record.ratings, default=None)
     if baseline is None or baseline.ratings < _MIN_UNDERKILL_RATINGS // 2:
         return None
@@ -121,15 +139,15 @@ def _underkill(intent: str, records: list[_Record], config: Config) -> _Finding 
     return None
 
 
-def _overkill(intent: str, records: list[_Record], config: Config) -> _Finding | None:
+def _overkill(intent: str, records: list[_Record], application: Application) -> _Finding | None:
     """A cheaper model that matching passed over does as well as the matched one."""
     matched = max((r for r in records if r.role == MATCHED), key=lambda r: r.ratings, default=None)
     if matched is None or matched.ratings < _MIN_OVERKILL_RATINGS:
         return None
-    floor = config.settings.routing.quality_floor
+    floor = application.quality_floor
     for record in records:
-        model = config.models[record.model]
-        cheaper = model.price_per_1k < config.models[matched.model].price_per_1k
+        model = application.models[record.model]
+        cheaper = model.price_per_1k < application.models[matched.model].price_per_1k
         if record.role == PASSED_OVER and cheaper and model.reasoning_strength is not None:
             worst = record.rate - _SURE_ERRORS * math.sqrt(record.variance + matched.variance)
             as_good = record.rate >= floor * matched.rate and worst >= min(floor, 0.95) * matched.rate

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from turnout.config.load import Config
+from turnout.config.application import Application
 from turnout.learning.tables import Record, Tables
-from turnout.policy.mix import Floats
+from turnout.policy.arrays import Floats
 from turnout.policy.prior import TYPICAL_QUALITY, prior_gap
 
 # Prior standard deviations, in quality from 0 to 1. Slopes are for each length band.
@@ -25,7 +25,7 @@ _TAIL_FREEDOM = 3
 _JUDGED_RATINGS = 5000
 """Judged answers count half once there are this many live ratings, and never for more than this many."""
 
-# The shared parameters. Each model's gap follows, and then its gap where a starting belief points at it.
+# The shared parameters. Each model's gap follows, and then its gap where a suggestion points at it.
 _LEVEL, _LEVEL_SLOPE, _JUDGE_SLOPE, _GAP_SLOPE, _ALL_MODELS, _MODELS = range(6)
 
 
@@ -54,15 +54,17 @@ class Posterior:
         return np.asarray((shared**2).sum(-1) + ((by_group @ self.own_covariance) * by_group).sum((0, 2)))
 
 
-def posterior_of(tables: Tables, config: Config, *, live: bool = True) -> Posterior:
+def posterior_of(tables: Tables, application: Application, *, live: bool = True) -> Posterior:
     """With `live` false, from the judged answers alone."""
     group_count, model_count = tables.live.ratings.shape
     other = np.arange(model_count) > 0
-    pointed = other & (np.array([[group.prior_model] for group in tables.groups]) == np.array(tables.models))
+    pointed = other & (
+        np.array([[group.suggested_model] for group in tables.groups]) == np.array(tables.models)
+    )
     ruled = pointed & np.array([[group.by_rule] for group in tables.groups])
-    prior = np.where(pointed, 0.0, [prior_gap(config, name) for name in tables.models])
+    prior = np.where(pointed, 0.0, [prior_gap(application, name) for name in tables.models])
 
-    # What a starting belief picks out for a model is no fair sample of its work; a rule's is none at all.
+    # What a suggestion picks out for a model is no fair sample of its work; a rule's is none at all.
     sharing = np.where(ruled, 0.0, np.where(pointed, 0.5, other))
     loads = np.zeros((group_count, model_count, _MODELS + 2 * model_count))
     each = np.arange(model_count)

@@ -2,18 +2,25 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import msgspec
 from msgspec.structs import replace
 
-from turnout.config.load import Config
+from turnout.config.application import Application
 from turnout.config.rules import Rule
-from turnout.domain.tally import Counts, add, rows
+from turnout.domain.learning_rows import (
+    SUCCESS,
+    AllFirings,
+    Firings,
+    Lengths,
+    Matches,
+)
+from turnout.domain.tally import Counts, add, at, difference, only, read
 from turnout.domain.times import DAY_MS
 from turnout.learning import overkill
 from turnout.learning.rules_bounds import Ratings, moved_bounds
-from turnout.learning.rules_evidence import BASELINE, LENGTH, PREFIX, RULE, SUCCESS, TOTAL
+from turnout.learning.rules_evidence import BASELINE
 from turnout.learning.rules_window import WINDOW_RATINGS, Window, extended, totals
 from turnout.policy.rule_states import (
     MAX_CONFIDENCE,
@@ -24,9 +31,7 @@ from turnout.policy.rule_states import (
     starting_state,
 )
 from turnout.policy.snapshot import Snapshot
-from turnout.rules.in_force import rules_in_force
 from turnout.rules.induced import LEARNED, induced_rules
-from turnout.state.control import Control
 
 MIN_BASELINE_RATINGS = 20
 STARTING_RATINGS = 20
@@ -55,62 +60,80 @@ class RuleLearning(msgspec.Struct, frozen=True, kw_only=True):
     seen: _Seen = _Seen()
     records: dict[str, _Record] = {}
     matching: overkill.Matching = overkill.Matching()
+    editions: dict[str, str] = {}
 
 
 class _News(msgspec.Struct):
     """One rule's rows since the last update, by model."""
 
-    rule: dict[str, list[int]] = {}
-    length: dict[str, dict[int, list[int]]] = {}
+    rule: dict[str, Firings] = {}
+    length: dict[str, dict[int, Lengths]] = {}
 
 
 def evolve(
     learning: RuleLearning,
     hours: Mapping[int, Counts],
-    config: Config,
-    control: Control,
+    application: Application,
+    rules: Sequence[Rule],
     snapshot: Snapshot,
     now_ms: int,
 ) -> tuple[RuleLearning, Snapshot]:
     """Takes in what is new in `hours`, and gives the snapshot with its rules. Pure and deterministic."""
-    seen, fresh = _fresh_rows(learning.seen, hours, config)
+    learning = _without_new_models(learning, application)
+    seen, fresh = _fresh_rows(learning.seen, hours, application)
     silent = snapshot.silent_until_ms is not None and now_ms < snapshot.silent_until_ms
     news = _news_by_rule(fresh)
-    records = _learned_records(learning.records, news, config.models, now_ms)
+    records = _learned_records(learning.records, news, application.models, now_ms)
     changes = list(snapshot.changes)
     # An operator may take an induced rule over, under its id.
-    for rule in {r.id: r for r in (*induced_rules(config), *rules_in_force(config, control.rules))}.values():
+    for rule in {r.id: r for r in (*induced_rules(application), *rules)}.values():
         if rule.id not in news and rule.id not in learning.records:
             continue
-        start = starting_state(rule, config.baseline)
+        start = starting_state(rule, application)
         old = learning.records.get(rule.id)
         old = old if old and old.state.fingerprint == start.fingerprint else _Record(start)
         record = _with_news(old, start, news.get(rule.id, _News()), rule.action.model, now_ms)
-        if can_evolve(rule, config.baseline) and not silent:
+        if can_evolve(rule, application) and not silent:
             record = _evolved(record, start, now_ms, may_widen=snapshot.feedback_fit)
             changes += _changes(rule, old.state, record.state)
         records[rule.id] = record
 
     matching, verdicts = overkill.readjusted(
-        learning.matching, fresh, config, silent, may_lower=snapshot.feedback_fit
+        learning.matching, fresh, application, silent, may_lower=snapshot.feedback_fit
     )
     states = {name: record.state for name, record in records.items()}
-    rules = EvolvedRules(states=states, adjustments=matching.adjustments)
-    learning = RuleLearning(seen=seen, records=records, matching=matching)
-    return learning, replace(snapshot, rules=rules, changes=(*changes, *verdicts))
+    evolved = EvolvedRules(states=states, adjustments=matching.adjustments)
+    learning = replace(learning, seen=seen, records=records, matching=matching)
+    return learning, replace(snapshot, rules=evolved, changes=(*changes, *verdicts))
 
 
-def _fresh_rows(seen: _Seen, hours: Mapping[int, Counts], config: Config) -> tuple[_Seen, Counts]:
-    open_hours = math.ceil(config.settings.feedback.join_window_sec / 3600) + 1
+def _without_new_models(learning: RuleLearning, application: Application) -> RuleLearning:
+    """Forgets what was learned of a model that has been replaced under its name."""
+    if learning.editions == application.editions:
+        return learning
+    new = [
+        name for name in application.models if learning.editions.get(name) != application.editions.get(name)
+    ]
+    endings = tuple(f":{name}" for name in new)
+    records = {
+        name: record
+        for name, record in learning.records.items()
+        if not (name.startswith(LEARNED) and name.endswith(endings))
+    }
+    matching = overkill.without_models(learning.matching, new)
+    return replace(learning, records=records, matching=matching, editions=application.editions)
+
+
+def _fresh_rows(seen: _Seen, hours: Mapping[int, Counts], application: Application) -> tuple[_Seen, Counts]:
+    open_hours = math.ceil(application.settings.feedback.join_window_sec / 3600) + 1
     first_hour = max(seen.first_hour, max(hours, default=0) - open_hours)
     now_seen: dict[int, Counts] = {}
     fresh: Counts = {}
     for hour in sorted(hour for hour in hours if hour >= seen.first_hour):
         taken = seen.hours.get(hour, {})
-        if hours[hour].get(TOTAL) != taken.get(TOTAL):
-            before, taken = taken, {key: row for key, row in hours[hour].items() if key.startswith(PREFIX)}
-            add(fresh, {key: row for key, row in before.items() if taken.get(key) != row}, -1)
-            add(fresh, {key: row for key, row in taken.items() if before.get(key) != row})
+        if at(hours[hour], AllFirings) != at(taken, AllFirings):
+            before, taken = taken, only(hours[hour], AllFirings, Firings, Lengths, Matches)
+            add(fresh, difference(taken, before))
         if taken and hour >= first_hour:
             now_seen[hour] = taken
     return _Seen(first_hour, now_seen), fresh
@@ -118,10 +141,10 @@ def _fresh_rows(seen: _Seen, hours: Mapping[int, Counts], config: Config) -> tup
 
 def _news_by_rule(fresh: Counts) -> dict[str, _News]:
     news: dict[str, _News] = defaultdict(_News)
-    for (rule_id, model), row in rows(fresh, RULE):
+    for (rule_id, model), row in read(fresh, Firings):
         news[rule_id].rule[model] = row
-    for (rule_id, model, bucket), row in rows(fresh, LENGTH):
-        news[rule_id].length.setdefault(model, {})[int(bucket)] = row
+    for (rule_id, model, bucket), rated in read(fresh, Lengths):
+        news[rule_id].length.setdefault(model, {})[int(bucket)] = rated
     return dict(news)
 
 
@@ -146,8 +169,8 @@ def _learned_records(
 def _with_news(record: _Record, start: RuleState, news: _News, model: str, now_ms: int) -> _Record:
     if model not in news.rule and BASELINE not in news.rule:
         return record
-    firings, ratings, points = news.rule.get(model, (0, 0, 0))
-    _, baseline_ratings, baseline_points = news.rule.get(BASELINE, (0, 0, 0))
+    firings, ratings, points = news.rule.get(model, Firings())
+    _, baseline_ratings, baseline_points = news.rule.get(BASELINE, Firings())
     own = extended(record.own, ratings, points / SUCCESS)
     baseline = extended(record.baseline, baseline_ratings, baseline_points / SUCCESS)
     (count, successes), (baseline_count, baseline_successes) = totals(own), totals(baseline)
@@ -168,7 +191,7 @@ def _with_news(record: _Record, start: RuleState, news: _News, model: str, now_m
     return _Record(state, own, baseline, _with_lengths(record.by_length, news.length.get(model, {})))
 
 
-def _with_lengths(by_length: dict[int, Ratings], news: Mapping[int, list[int]]) -> dict[int, Ratings]:
+def _with_lengths(by_length: dict[int, Ratings], news: Mapping[int, Lengths]) -> dict[int, Ratings]:
     """Past a window's worth, old ratings fade, so that lengths that were cut off are tried again in time."""
     if not news:
         return by_length

@@ -3,56 +3,50 @@
 import math
 
 from turnout.domain.events import Outcome
+from turnout.domain.learning_rows import (
+    SUCCESS,
+    AllFirings,
+    Firings,
+    Lengths,
+    Matches,
+)
 from turnout.domain.names import label_key
-from turnout.domain.tally import Counts, row_key
+from turnout.domain.tally import Counts, row
+from turnout.feedback.rating import counted_rating
 from turnout.rules.induced import LEARNED
 
-PREFIX = "rules-"
-TOTAL = "rules-total"
-"""The sum of an hour's other rows, by which a changed hour is known."""
-RULE = "rules-rule"
-"""By rule id and model: firings, ratings and points. `BASELINE` stands for the baseline on such requests."""
-LENGTH = "rules-length"
-"""By rule id, model and length bucket: ratings and points."""
-MATCH = "rules-match"
-"""By intent, model and role, where semantic matching gave the starting belief: ratings and points."""
-
 BASELINE = ""
+"""In the place of a model's name: the baseline, on the requests of a rule."""
 MATCHED, PASSED_OVER = "matched", "passed-over"
-SUCCESS = 2
-"""A good rating's points. A neutral one has half, and a bad one none."""
 _BUCKETS_PER_DOUBLING = 4
 
 
 def rule_evidence(outcome: Outcome) -> Counts:
-    request, response, quality = outcome.request, outcome.response, outcome.quality
+    request, response, quality = outcome.request, outcome.response, counted_rating(outcome)
     situation, model = request.situation, request.model
-    rating = [0, 0]
+    rated = successes = 0
     if quality is not None and response is not None and response.model == model:
-        rating = [1, SUCCESS if quality > 0.5 else SUCCESS // 2 if quality == 0.5 else 0]
-    rated, on_baseline = bool(rating[0]), model == situation.baseline
-
+        rated, successes = 1, SUCCESS if quality > 0.5 else SUCCESS // 2 if quality == 0.5 else 0
+    on_baseline = model == situation.baseline
     counts: Counts = {}
     if situation.rule_id is not None:
-        if model == situation.prior_model or request.reason == "pinned-rule":
+        if model == situation.suggested_model or request.reason == "pinned-rule":
             if request.arm in ("policy", "pinned"):
-                counts[row_key(RULE, situation.rule_id, model)] = [1, *rating]
+                counts |= row(Firings(1, rated, successes), situation.rule_id, model)
             if rated and request.arm == "policy":
                 bucket = str(length_bucket(situation.prompt_chars))
-                counts[row_key(LENGTH, situation.rule_id, model, bucket)] = rating
+                counts |= row(Lengths(rated, successes), situation.rule_id, model, bucket)
         if rated and on_baseline:
-            counts[row_key(RULE, situation.rule_id, BASELINE)] = [0, *rating]
+            counts |= row(Firings(0, rated, successes), situation.rule_id, BASELINE)
     if request.randomised:
         intent = label_key(situation.intent)
-        if situation.prior_source != "rule" and (rated or not on_baseline):
-            key = row_key(RULE, LEARNED + intent, BASELINE if on_baseline else model)
-            counts[key] = [int(not on_baseline), *rating]
-        if rated and situation.prior_source == "semantic":
-            role = MATCHED if model == situation.prior_model else PASSED_OVER
-            counts[row_key(MATCH, intent, model, role)] = rating
-    if counts:
-        counts[TOTAL] = [1, *rating]
-    return counts
+        if situation.suggested_by != "rule" and (rated or not on_baseline):
+            firings = Firings(int(not on_baseline), rated, successes)
+            counts |= row(firings, LEARNED + intent, BASELINE if on_baseline else model)
+        if rated and situation.suggested_by == "semantic":
+            role = MATCHED if model == situation.suggested_model else PASSED_OVER
+            counts |= row(Matches(rated, successes), intent, model, role)
+    return counts | row(AllFirings(1, rated, successes)) if counts else counts
 
 
 def length_bucket(chars: int) -> int:

@@ -1,15 +1,17 @@
 """The summed rows as arrays by group and model. The baseline is always model 0."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
-from turnout.domain.tally import Counts, rows
-from turnout.learning.evidence import JUDGED, LIVE, POINTS, SPREAD, TRAFFIC
+from turnout.config.application import Application
+from turnout.domain.ids import group_tag
+from turnout.domain.learning_rows import JUDGED, LIVE, POINTS, Arrivals, Cell, Sizes, Spread
+from turnout.domain.tally import Counts, at, read
 from turnout.learning.history import FULL_WEIGHT
-from turnout.policy.groups import BANDS, MODEL_TAG_CHARS, Group, group_tag, model_tag
-from turnout.policy.mix import Floats
+from turnout.policy.arrays import Floats
+from turnout.policy.groups import BANDS, Group
 
 MAX_PLAN_BYTES = 250_000
 """The groups with the least traffic are left out of a plan that would be larger."""
@@ -51,49 +53,54 @@ class Tables:
         return float(self.traffic.sum(0) @ np.arange(BANDS) / self.traffic.sum())
 
 
-def tabulate(counts: Counts, models: Sequence[str]) -> Tables | None:
-    """`counts` are in units of `FULL_WEIGHT`. None if they hold no traffic that there is a choice about."""
-    found = [(Group(*labels), row) for labels, row in rows(counts, TRAFFIC)]
-    found = [(group, row) for group, row in found if group.prior_model in ("", *models) and sum(row) > 0]
-    found.sort(key=lambda entry: (-sum(entry[1]), entry[0]))
+def tabulate(counts: Counts, tags: Mapping[str, str]) -> Tables | None:
+    """`counts` are in units of `FULL_WEIGHT`. None if they hold no traffic that there is a choice about.
+
+    `tags` are the models', by name.
+    """
+    found = [(Group(*labels), arrivals.requests) for labels, arrivals in read(counts, Arrivals)]
+    found = [(group, count) for group, count in found if group.suggested_model in ("", *tags) and count > 0]
+    found.sort(key=lambda entry: (-entry[1], entry[0]))
     sizes = np.cumsum(
-        [160 + len("".join(group).encode(errors="replace")) + 16 * len(models) for group, _ in found]
+        [160 + len("".join(group).encode(errors="replace")) + 16 * len(tags) for group, _ in found]
     )
     found = found[: int(np.searchsorted(sizes, MAX_PLAN_BYTES))]
-    if not found or len(models) < 2:
+    if not found or len(tags) < 2:
         return None
     groups = (*(group for group, _ in found), Group(""))
-    traffic = padded([*(row for _, row in found), []], BANDS).clip(0) / FULL_WEIGHT
-    live, judged = (_record(counts, source, groups, models) for source in (LIVE, JUDGED))
-    return Tables(tuple(models), groups, traffic, live, judged)
-
-
-def judged_answers(counts: Counts, baseline: str) -> float:
-    tag = model_tag(baseline)
-    return sum(row[2] for key, row in counts.items() if key[0] == JUDGED and key.endswith(tag)) / FULL_WEIGHT
-
-
-def padded(table: Sequence[Sequence[int]], width: int) -> Floats:
-    """Rows leave off the zeros at their end."""
-    return np.array([[*row, *[0] * (width - len(row))] for row in table], np.float64).reshape(-1, width)
-
-
-def _record(counts: Counts, source: str, groups: Sequence[Group], models: Sequence[str]) -> Record:
     group_index = {group_tag(group): index for index, group in enumerate(groups[:-1])}
-    model_index = {model_tag(name): index for index, name in enumerate(models)}
-    cells = np.zeros((len(groups), len(models), 5))
-    for key, row in counts.items():
-        if key[0] == source:
-            group, model = group_index.get(key[1:-MODEL_TAG_CHARS]), model_index.get(key[-MODEL_TAG_CHARS:])
-            if group is not None and model is not None:
-                cells[group, model, : len(row)] = row
+    model_index = {tag: index for index, tag in enumerate(tags.values())}
+    traffic = np.zeros((len(groups), BANDS))
+    for (group, band), size in read(counts, Sizes):
+        if group in group_index:
+            traffic[group_index[group], int(band)] = max(size.requests, 0) / FULL_WEIGHT
+    cells = {source: np.zeros((len(groups), len(tags), len(Cell._fields))) for source in (LIVE, JUDGED)}
+    for (source, group, model), cell in read(counts, Cell):
+        if group in group_index and model in model_index:
+            cells[source][group_index[group], model_index[model]] = cell
+    live, judged = (
+        _record(
+            source, sums, np.array([at(counts, Spread, source, tag) for tag in tags.values()], np.float64)
+        )
+        for source, sums in cells.items()
+    )
+    return Tables(tuple(tags), groups, traffic, live, judged)
+
+
+def judged_answers(counts: Counts, application: Application) -> float:
+    labels = JUDGED, application.tag(application.baseline)
+    own = (cell for (source, _, model), cell in read(counts, Cell) if (source, model) == labels)
+    return sum(cell.ratings for cell in own) / FULL_WEIGHT
+
+
+def _record(source: str, cells: Floats, spread: Floats) -> Record:
     answers, tokens, ratings, points, bands = np.moveaxis(cells / FULL_WEIGHT, -1, 0)
-    spread = padded([counts.get(SPREAD + source + tag, []) for tag in model_index], 4) / FULL_WEIGHT
+    point_squares, band_squares, products, answer_bands = spread.T / FULL_WEIGHT
     ratings = ratings.clip(0)
     divisor = np.where(ratings > 0, ratings, np.inf)
     quality, band = points / POINTS / divisor, bands / divisor
 
-    squares = spread[:, 0] / POINTS**2 - (ratings * quality**2).sum(0)
+    squares = point_squares / POINTS**2 - (ratings * quality**2).sum(0)
     freedom = (ratings - 1).clip(0).sum(0)
     if source == JUDGED:  # a difference holds the noise of two ratings, and the baseline's own holds none
         squares, freedom = squares[1:] / 2, freedom[1:]
@@ -107,7 +114,7 @@ def _record(counts: Counts, source: str, groups: Sequence[Group], models: Sequen
         quality=quality,
         band=band,
         variance=max(float(variance), _LEAST_VARIANCE),
-        band_squares=(spread[:, 1] - (ratings * band**2).sum(0)).clip(0),
-        band_products=spread[:, 2] / POINTS - (ratings * band * quality).sum(0),
-        answer_bands=spread[:, 3],
+        band_squares=(band_squares - (ratings * band**2).sum(0)).clip(0),
+        band_products=products / POINTS - (ratings * band * quality).sum(0),
+        answer_bands=answer_bands,
     )

@@ -2,9 +2,13 @@
 
 import math
 
-from turnout.domain.tally import Counts, row_key
+from turnout.domain.learning_rows import (
+    Implicit,
+    Results,
+)
+from turnout.domain.tally import Counts, at
 from turnout.feedback.fusion import WEIGHTS
-from turnout.learning.evidence import IMPLICIT, SIGNAL
+from turnout.learning.evidence import IMPLICIT
 from turnout.learning.history import FULL_WEIGHT
 
 NEW_REQUESTS = 100
@@ -13,16 +17,16 @@ LEAST_PAIRS, LEAST_CORRELATION, BONUS = 30, 0.85, 0.2
 
 
 def has_pairs(decayed: Counts) -> bool:
-    return decayed.get(SIGNAL, [0])[0] >= LEAST_PAIRS * FULL_WEIGHT
+    return at(decayed, Results).pairs >= LEAST_PAIRS * FULL_WEIGHT
 
 
 def reweighed(decayed: Counts, weights: dict[str, float]) -> tuple[dict[str, float], list[str]]:
     """The weights that differ from the defaults now, and the changes from `weights` in words."""
-    pairs, y, yy = decayed.get(SIGNAL, (0, 0, 0))
+    pairs, y, yy = at(decayed, Results)
     raised: dict[str, float] = {}
     changes = []
     for kind in IMPLICIT:
-        x, xx, xy = decayed.get(row_key(SIGNAL, kind), (0, 0, 0))
+        x, xx, xy = at(decayed, Implicit, kind)
         spread = (pairs * xx - x * x) * (pairs * yy - y * y)
         pearson = (pairs * xy - x * y) / math.sqrt(spread) if spread > 0 else 0.0
         if has_pairs(decayed) and pearson >= LEAST_CORRELATION:

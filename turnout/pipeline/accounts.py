@@ -1,12 +1,24 @@
-"""What each trace adds to the accounts. `rows` says what the values mean."""
+"""What each trace adds to the accounts. `account_rows` says what the values mean."""
 
 from collections.abc import Iterator
 
-from turnout.domain.account_rows import QUALITY_SCALE, Answers
+from turnout.domain.account_rows import (
+    QUALITY_SCALE,
+    Answers,
+    Calls,
+    DeploymentSpend,
+    Episodes,
+    Join,
+    Loss,
+    Minute,
+    Spend,
+    Traffic,
+)
 from turnout.domain.events import Gap, Outcome, RequestEvent, ResponseEvent
 from turnout.domain.prices import nano_usd
-from turnout.domain.tally import Counts, add, row_key
+from turnout.domain.tally import Counts, add, row
 from turnout.domain.times import DAY_MS
+from turnout.feedback.rating import rating
 from turnout.learning.overkill import verdict
 from turnout.pipeline.shadow_rows import shadow_rows
 
@@ -18,62 +30,60 @@ MAX_TOKENS = 2_000_000
 def accounts(outcome: Outcome) -> Counts:
     request, response = outcome.request, outcome.response
     if response is None:
-        return {row_key("join", "no_response"): [1]}
+        return row(Join(1), "no_response")
     intent = request.situation.intent
     rows: Counts = {}
     cost_nano = answer_nano = 0
     for attempt in response.attempts:
-        nano, usage = nano_usd(attempt.cost_usd), attempt.usage
+        nano, usage, failed = nano_usd(attempt.cost_usd), attempt.usage, int(attempt.status == "error")
         cost_nano += nano
-        call = {
-            row_key("spend", request.key_name, attempt.model): [
-                1,
-                nano,
-                usage.input_tokens,
-                usage.output_tokens,
-            ],
-            row_key("calls", attempt.model, attempt.purpose): [1, int(attempt.status == "error"), nano],
-        }
+        call = row(Spend(1, nano, usage.input_tokens, usage.output_tokens), request.key_name, attempt.model)
+        call |= row(Calls(1, failed, nano), attempt.model, attempt.purpose)
+        call |= row(DeploymentSpend(1, failed, nano), attempt.model, attempt.deployment)
         if attempt.purpose != "answer":
-            call[row_key("loss", intent, attempt.purpose)] = [1, nano]
+            call |= row(Loss(1, nano), intent, attempt.purpose)
         elif attempt.status in ("error", "rejected"):
-            call[row_key("loss", intent, attempt.status)] = [1, nano]
+            call |= row(Loss(1, nano), intent, attempt.status)
         else:
             answer_nano += nano
         if rows:
             add(rows, call)
         else:
             rows = call
-    rows[row_key("join", "unrated" if outcome.reward is None else "rated")] = [1, cost_nano]
-    rows[row_key("answers", intent, response.model, request.arm)] = [
-        *_answers(outcome, response, cost_nano, answer_nano)
-    ]
+    quality = rating(outcome)
+    rows |= row(Join(1, cost_nano), "unrated" if quality is None else "rated")
+    rows |= row(
+        _answers(outcome, response, quality, cost_nano, answer_nano), intent, response.model, request.arm
+    )
+    if request.episode == request.id:
+        rows |= row(Episodes(1), request.model, request.arm)
     if response.status != "error":
         for cause, nano in _losses(outcome, response, answer_nano):
-            rows[row_key("loss", intent, cause)] = [1, nano]
+            rows |= row(Loss(1, nano), intent, cause)
     if request.reason == "shadow":
-        rows.update(shadow_rows(intent, response))
+        rows |= shadow_rows(intent, response)
     if not response.cached:
-        rows[row_key("minute", str(outcome.time_ms % DAY_MS // 60_000))] = [1]
+        rows |= row(Minute(1), str(outcome.time_ms % DAY_MS // 60_000))
         if response.status == "ok":
-            rows.update(_traffic(request, response))
+            rows |= _traffic(request, response)
     return rows
 
 
 def unjoined(response: ResponseEvent | None, gap: Gap | None) -> Counts:
     """The rows of a trace whose request has not arrived, or was dropped."""
     if response is not None:
-        return {row_key("join", "no_request"): [1, nano_usd(response.cost_usd)]}
+        return row(Join(1, nano_usd(response.cost_usd)), "no_request")
     if gap is not None:
-        return {row_key("join", "dropped"): [gap.events, nano_usd(gap.cost_usd)]}
-    return {row_key("join", "feedback_only"): [1]}
+        return row(Join(gap.events, nano_usd(gap.cost_usd)), "dropped")
+    return row(Join(1), "feedback_only")
 
 
-def _answers(outcome: Outcome, response: ResponseEvent, cost_nano: int, answer_nano: int) -> Answers:
+def _answers(
+    outcome: Outcome, response: ResponseEvent, quality: float | None, cost_nano: int, answer_nano: int
+) -> Answers:
     waiting_ms = response.latency_ms if response.first_token_ms is None else response.first_token_ms
     if response.status == "error":
         return Answers(requests=1, cost_nano=cost_nano, waiting_ms=waiting_ms)
-    reward = outcome.reward
     judged = verdict(outcome)
     return Answers(
         requests=1,
@@ -85,8 +95,8 @@ def _answers(outcome: Outcome, response: ResponseEvent, cost_nano: int, answer_n
         output_tokens=response.usage.output_tokens,
         latency_ms=response.latency_ms,
         waiting_ms=waiting_ms,
-        rated=int(reward is not None),
-        quality=0 if reward is None else round((reward + 1) / 2 * QUALITY_SCALE),
+        rated=int(quality is not None),
+        quality=round((quality or 0) * QUALITY_SCALE),
         overkill=int(judged == "overkill"),
         underkill=int(judged == "underkill"),
     )
@@ -121,17 +131,19 @@ def _traffic(request: RequestEvent, response: ResponseEvent) -> Counts:
     elif len(situation.eligible) == 1 or request.reason in ("bound", "escalated"):
         steered = "fixed"
     else:
-        steered = situation.prior_source or "policy"
+        steered = situation.suggested_by or "policy"
     size = str(situation.prompt_chars.bit_length() // 2)
-    belief = situation.prior_model or "", situation.rule_id or ""
+    suggestion = situation.suggested_model or "", situation.rule_id or ""
     read, written = min(usage.input_tokens, MAX_TOKENS), min(usage.output_tokens, MAX_TOKENS)
-    sizes = [1, situation.prompt_chars, read, usage.cached_tokens, written]
-    return {
-        row_key("traffic", situation.intent, steered, *belief, size, response.model): [
-            *sizes,
-            read * read,
-            written * written,
-            read * written,
-            response.latency_ms,
-        ]
-    }
+    sizes = Traffic(
+        answers=1,
+        prompt_chars=situation.prompt_chars,
+        input_tokens=read,
+        cached_tokens=usage.cached_tokens,
+        output_tokens=written,
+        input_squares=read * read,
+        output_squares=written * written,
+        products=read * written,
+        latency_ms=response.latency_ms,
+    )
+    return row(sizes, situation.intent, steered, *suggestion, size, response.model)

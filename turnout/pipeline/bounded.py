@@ -1,20 +1,21 @@
 """Keeps a day's accounts small enough for one message, by merging the least of its rows."""
 
 from collections.abc import Callable
+from typing import Any
 
 import msgspec
 
-from turnout.domain.account_rows import OTHER
-from turnout.domain.tally import Counts, add, row_key, rows
+from turnout.domain.account_rows import OTHER, Answers, Loss, Shadow, Spend, Traffic
+from turnout.domain.tally import Counts, add, key_of, read
 
 MAX_ACCOUNTS_BYTES = 690_000
 """As JSON, so that a day's totals fit in one Kafka message."""
-_MERGES: tuple[tuple[str, int, Callable[..., tuple[str, ...]]], ...] = (
-    ("traffic", 80_000, lambda *labels: (OTHER, "fixed", "", "", "0", labels[-1])),
-    ("answers", 100_000, lambda _, model, arm: (OTHER, model, arm)),
-    ("shadow", 50_000, lambda _, model: (OTHER, model)),
-    ("loss", 30_000, lambda _, cause: (OTHER, cause)),
-    ("spend", 0, lambda key_name, _: (key_name, OTHER)),
+_MERGES: tuple[tuple[type[Any], int, Callable[..., tuple[str, ...]]], ...] = (
+    (Traffic, 80_000, lambda *labels: (OTHER, "fixed", "", "", "0", labels[-1])),
+    (Answers, 100_000, lambda _, model, arm: (OTHER, model, arm)),
+    (Shadow, 50_000, lambda _, model: (OTHER, model)),
+    (Loss, 30_000, lambda _, cause: (OTHER, cause)),
+    (Spend, 0, lambda key_name, _: (key_name, OTHER)),
 )
 """In the order in which detail is given up: a kind, the bytes that it may always keep, and coarser labels."""
 
@@ -26,12 +27,12 @@ def within_size(counts: Counts) -> Counts:
     for kind, reserved_bytes, coarser in _MERGES:
         if excess <= 0:
             break
-        smallest_first = sorted((values, labels) for labels, values in rows(counts, kind))
-        spare = sum(_size(counts, row_key(kind, *labels)) for _, labels in smallest_first) - reserved_bytes
+        smallest_first = sorted((values, labels) for labels, values in read(counts, kind))
+        spare = sum(_size(counts, key_of(kind, *labels)) for _, labels in smallest_first) - reserved_bytes
         for _, labels in smallest_first:
             if excess <= 0 or spare <= 0:
                 break
-            key, merged = row_key(kind, *labels), row_key(kind, *coarser(*labels))
+            key, merged = key_of(kind, *labels), key_of(kind, *coarser(*labels))
             if key != merged:
                 freed = _size(counts, key) + _size(counts, merged)
                 add(counts, {merged: counts.pop(key)})

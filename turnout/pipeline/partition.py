@@ -18,14 +18,14 @@ from turnout.domain.errors import Refused, TurnoutError
 from turnout.domain.events import Escalation, Outcome, RequestEvent, SignalEvent, Tally, TraceEvent
 from turnout.domain.ids import NO_SESSION, trace_parts, trace_prefix
 from turnout.domain.times import HOUR_MS
-from turnout.feedback.fusion import fuse, says_something
+from turnout.feedback.fusion import fuse, has_reward
 from turnout.feedback.session import COPY_QUIET_US, MAX_RATED, Marks, Session, assess, marks_of, with_marks
 from turnout.feedback.trace import Standing, Trace, merged
 from turnout.feedback.turns import Turn, asked_within, repeated, with_turn
 from turnout.pipeline.books import Books
 from turnout.pipeline.store import Store, under
 
-STATE_VERSION = 1
+STATE_VERSION = 2
 GRACE_MS = HOUR_MS
 """Traces outlast the join window by this much, for events that waited in a backlog or on a long stream."""
 EXPIRY_BATCH = 5000
@@ -47,15 +47,13 @@ class Partition:
         self._window_ms = round(settings.join_window_sec * 1000)
         self._counted_per_hour = settings.max_ratings_per_user_hour
         self._rated_per_hour = min(120, MAX_RATED // (math.ceil(self._window_ms / HOUR_MS) + 1))
-        if (version := store.get("version")) is None:
+        version = int(store.get("version") or 0)
+        if version > STATE_VERSION:
+            raise TurnoutError(f"the pipeline's state has format {version}: upgrade Turnout to open it")
+        if version < STATE_VERSION:  # an older state needs only this, and a recount of its open hours
             store.put("version", b"%d" % STATE_VERSION)
-        elif int(version) > STATE_VERSION:
-            raise TurnoutError(f"the pipeline's state has format {int(version)}: upgrade Turnout to open it")
         self._first_open_hour = int(store.get("first-open-hour") or 0)
-        self._books = Books(number, store)
-        for hour in self._books.hours():
-            if hour >= self._first_open_hour and not self._books.is_saved(hour):
-                self._books.recount(hour, (_read_trace(value) for _, value in self._traces_of(hour)))
+        self._books = Books(number, store, self._first_open_hour, self._read_traces)
         self._withdrawn: set[str] = set()
         self._copies = [key for key, _ in under(store, "copy")]
         """A heap of the keys of copies that wait for their boost, which sort by when it is due."""
@@ -102,24 +100,29 @@ class Partition:
         stored = self._store.get(f"trace/{trace_id}") if is_open else None
         return _read_trace(stored) if stored else None
 
+    def _read_traces(self, hour: int) -> Iterator[Trace]:
+        return (_read_trace(value) for _, value in self._traces_of(hour))
+
     def _traces_of(self, hour: int) -> Iterator[tuple[str, bytes]]:
         start, stop = (f"trace/{trace_prefix(edge * HOUR_MS)}" for edge in (hour, hour + 1))
         return self._store.scan(start, stop)
 
     def _write(self, old: Trace | None, trace: Trace) -> Trace:
-        self._books.touch(trace.id)
+        self._books.touch(trace)
+        if old and old.application != trace.application:  # feedback that came before its request had none
+            self._books.touch(old)
         if trace != old:
             trace = replace(trace, revision=trace.revision + 1)
             self._store.put(f"trace/{trace.id}", _encode(trace))
             self._books.change(old, trace)
-            if old and _has_reward(old) and not _has_reward(trace):
+            if old and has_reward(old) and not has_reward(trace):
                 self._withdrawn.add(trace.id)
         return trace
 
     def _outcomes(self, traces: dict[str, Trace]) -> Iterator[Outcome]:
         withdrawn, self._withdrawn = self._withdrawn, set()
         for trace in traces.values():
-            if (_has_reward(trace) or trace.id in withdrawn) and (outcome := fuse(trace)):
+            if (has_reward(trace) or trace.id in withdrawn) and (outcome := fuse(trace)):
                 yield outcome
 
     def _with_copy_timed(self, trace: Trace, now_ms: int) -> Trace:
@@ -227,8 +230,3 @@ def keys_read_for(event: TraceEvent) -> list[str]:
     time_ms, name = trace_parts(event.id)
     of_session = [] if name == NO_SESSION else [f"session/{name}", f"turns/{time_ms // HOUR_MS}/{name}"]
     return [f"trace/{event.id}", *of_session]
-
-
-def _has_reward(trace: Trace) -> bool:
-    signals = trace.latest_signals().values()
-    return trace.repeated_us is not None or any(says_something(one.kind, one.value) for one in signals)

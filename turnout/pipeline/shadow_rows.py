@@ -3,7 +3,7 @@
 from turnout.domain.account_rows import QUALITY_SCALE, Shadow
 from turnout.domain.events import ResponseEvent
 from turnout.domain.prices import nano_usd
-from turnout.domain.tally import Counts, row_key
+from turnout.domain.tally import Counts, row
 
 
 def shadow_rows(intent: str, response: ResponseEvent) -> Counts:
@@ -13,10 +13,10 @@ def shadow_rows(intent: str, response: ResponseEvent) -> Counts:
     served = next(
         (each for each in response.attempts if (each.purpose, each.status) == ("answer", "ok")), None
     )
-    compared, key = response.shadow, row_key("shadow", intent, call.model)
+    compared = response.shadow
     if compared is None or served is None:
-        return {key: [*Shadow(failures=int(call.status == "error"))]}
-    row = Shadow(
+        return row(Shadow(failures=int(call.status == "error")), intent, call.model)
+    pair = Shadow(
         pairs=1,
         latency_ms=call.latency_ms,
         baseline_latency_ms=served.latency_ms,
@@ -27,7 +27,7 @@ def shadow_rows(intent: str, response: ResponseEvent) -> Counts:
     )
     own, baseline = (round(share * QUALITY_SCALE) for share in (compared.quality, compared.baseline_quality))
     if compared.judged:
-        row = row._replace(judged=1, score=own, baseline_score=baseline, gap_squares=(own - baseline) ** 2)
+        pair = pair._replace(judged=1, score=own, baseline_score=baseline, gap_squares=(own - baseline) ** 2)
     else:
-        row = row._replace(estimate=own, baseline_estimate=baseline)
-    return {key: [*row]}
+        pair = pair._replace(estimate=own, baseline_estimate=baseline)
+    return row(pair, intent, call.model)

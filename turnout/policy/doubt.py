@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from turnout.policy.mix import Floats
+from turnout.policy.arrays import Floats
 
 DOUBTED_SD, _REFUTED_SD = 1.0, 2.5
 _PLAINLY_WORSE = -0.05

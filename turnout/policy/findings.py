@@ -1,7 +1,5 @@
 """What the critic hands to the policy: corrections to the quality that the bandit expects."""
 
-from typing import Any
-
 import msgspec
 
 from turnout.domain.events import Event
@@ -21,15 +19,9 @@ class Findings(Event, frozen=True, kw_only=True, tag="findings"):
     time_ms: int
     encoder: str = ""
     """The heads apply only to features in this space."""
+    editions: dict[str, str] = msgspec.field(default_factory=dict)
+    """Of the models as they were when it was trained."""
     heads: dict[str, Head] = msgspec.field(default_factory=dict)
     """By model."""
     by_intent: dict[str, dict[str, float]] = msgspec.field(default_factory=dict)
     """By the `label_key` of the intent, and then by model. No other intent is corrected."""
-
-
-def read_findings(given: dict[str, Any] | None) -> Findings | None:
-    """Anything else in the control log must not stop learning."""
-    try:
-        return msgspec.convert(given, Findings) if given else None
-    except msgspec.ValidationError:
-        return None

@@ -1,23 +1,40 @@
 """The records of the policy log, which the publisher writes and every gateway follows."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple, Self
+
+import msgspec
 
 from turnout.domain.events import Event
+from turnout.domain.ids import scoped, unscoped
 from turnout.policy.snapshot import Snapshot
 
 TALLY_DAYS = 30
 LEDGER_DAYS = 400
 
 
+RecordKind = Literal["update", "version", "day"]
+
+
 class PolicyRecord(NamedTuple):
-    """An entry of the compacted policy log: `update`, `version/<n>` or `day/<n>`. None deletes it."""
+    """An entry of the compacted policy log. None deletes it."""
 
     key: str
     value: bytes | None
 
+    @classmethod
+    def of(cls, kind: RecordKind, application: str, number: int | None, content: Event | None) -> Self:
+        key = scoped(kind, application) + ("" if number is None else f"/{number}")
+        return cls(key, None if content is None else msgspec.json.encode(content))
+
+
+def key_parts(key: str) -> tuple[str, str, int | None]:
+    """The kind, the application and the number."""
+    head, _, number = key.partition("/")
+    return *unscoped(head), int(number) if number.isdecimal() else None
+
 
 class Update(Event, frozen=True, kw_only=True):
-    """Written at every update, also while the policy is frozen."""
+    """Written for each application at every update, also while the policy is frozen."""
 
     count: int = 0
     time_ms: int = 0

@@ -4,6 +4,7 @@ from hashlib import blake2b
 
 import msgspec
 
+from turnout.config.application import Application
 from turnout.config.rules import Rule
 
 MAX_CONFIDENCE = 0.95
@@ -13,7 +14,7 @@ OBSERVATION_BELOW = 0.85
 
 class RuleState(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     fingerprint: str = ""
-    """Of the rule as written. A rule that has been rewritten starts afresh."""
+    """Of the rule as written. A rule that has been rewritten, or whose model is a new one, starts afresh."""
     confidence: float = STARTING_CONFIDENCE
     observed: bool = False
     min_chars: int = 0
@@ -55,18 +56,19 @@ class EvolvedRules(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True
         return learned if learned and learned.fingerprint == start.fingerprint else start
 
 
-def can_evolve(rule: Rule, baseline: str) -> bool:
+def can_evolve(rule: Rule, application: Application) -> bool:
     """A pinned rule, and one that picks the baseline, always fire as written."""
-    return not rule.pinned and rule.action.model != baseline
+    return not rule.pinned and rule.action.model != application.baseline
 
 
-def starting_state(rule: Rule, baseline: str) -> RuleState:
-    evolves = can_evolve(rule, baseline)
+def starting_state(rule: Rule, application: Application) -> RuleState:
+    evolves = can_evolve(rule, application)
+    model = rule.action.model + application.editions.get(rule.action.model, "")
     written = rule.model_dump_json(include={"condition", "parent", "confidence"}, exclude_none=True)
     confidence = min(STARTING_CONFIDENCE if rule.confidence is None else rule.confidence, MAX_CONFIDENCE)
     length = rule.condition.prompt_length_chars
     return RuleState(
-        fingerprint=blake2b(f"{written} {rule.action.model} {evolves}".encode(), digest_size=6).hexdigest(),
+        fingerprint=blake2b(f"{written} {model} {evolves}".encode(), digest_size=6).hexdigest(),
         confidence=confidence,
         observed=evolves and confidence < OBSERVATION_BELOW,
         min_chars=length.min if length else 0,

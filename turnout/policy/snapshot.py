@@ -1,10 +1,11 @@
-"""A numbered policy, with what it achieves and why it changed."""
+"""An application's numbered policy, with what it achieves and why it changed."""
 
 from typing import Literal
 
 import msgspec
 
 from turnout.domain.events import Event
+from turnout.domain.ids import DEFAULT_APPLICATION
 from turnout.policy.findings import Findings
 from turnout.policy.rule_states import EvolvedRules
 
@@ -48,9 +49,13 @@ class ModelEstimate(Part, frozen=True, kw_only=True):
 class Estimates(Part, frozen=True, kw_only=True):
     """Against always using `baseline`. None is "not enough evidence yet"."""
 
-    baseline: str = ""
+    baseline: str | None = None
+    """None before the first update, and in a sum over applications."""
     requests: int = 0
+    episodes: int = 0
     ratings: int = 0
+    cost_usd: float = 0.0
+    baseline_cost_usd: float = 0.0
     saving: Interval | None = None
     """A share of the baseline's cost, net of shadow, judge and retry spend."""
     quality: Interval | None = None
@@ -86,17 +91,18 @@ class GroupPlan(Part, frozen=True, kw_only=True):
     firm: list[int] = []
     """The models with enough ratings here that a surprise is news."""
     trust: float = 1.0
-    """The share of requests that follow the starting belief."""
+    """The share of requests that follow the suggestion."""
     shares: dict[str, float] = {}
     """For people to read: the models that take 2% of the group or more."""
 
 
 class Plan(Part, frozen=True, kw_only=True):
-    """All that `Policy` needs. See `mix.learned` for the dials, and `belief` for the slopes."""
+    """All that `Policy` needs. See `mix.learned` for the dials, and `learning.posterior` for the slopes."""
 
     stage: Stage = "silent"
     models: tuple[str, ...] = ()
     """The baseline first."""
+    editions: dict[str, str] = {}
     groups: tuple[GroupPlan, ...] = ()
     """The busiest first."""
     quality_per_usd: float = 0.0
@@ -111,6 +117,7 @@ class Plan(Part, frozen=True, kw_only=True):
 class Snapshot(Event, frozen=True, kw_only=True, tag="snapshot"):
     """With no arguments, the cold policy."""
 
+    application: str = DEFAULT_APPLICATION
     version: int = 0
     time_ms: int = 0
     plan: Plan = Plan()

@@ -7,13 +7,13 @@ from typing import NamedTuple
 import msgspec
 
 from turnout.config.cost import CostRates
-from turnout.config.load import Config
-from turnout.domain.account_rows import Answers, Loss, grouped, total
+from turnout.domain.account_rows import Answers, Loss
 from turnout.domain.prices import NANO
-from turnout.domain.tally import Counts
+from turnout.domain.tally import Counts, grouped, total
 from turnout.policy.snapshot import Estimates
+from turnout.reports.applications import ApplicationSummary, applications_section, evidence_of, summaries
 from turnout.reports.page import Block, Bullets, Heading, Table, counted, dollars, percent
-from turnout.reports.period import Gaps, Period, freshness, span
+from turnout.reports.period import Gaps, Period, freshness, title
 from turnout.reports.saving import Savings, opportunities, saving_section, savings
 
 CHOICE, REDUNDANCY, WAITING, CORRECTION, SWITCHING = DIMENSIONS = (
@@ -33,7 +33,7 @@ class _Cause(NamedTuple):
     advice: str
 
 
-_STRONGER = "Send this intent to a stronger model with a rule, or raise routing.quality_floor."
+_STRONGER = "Send this intent to a stronger model with a rule, or raise the quality_floor."
 _NOT_ROUTING = (
     "Most came from the baseline, or a pinned or named model: look at the prompt, or at that choice."
 )
@@ -83,10 +83,13 @@ class Dimension(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class CostReport(msgspec.Struct, frozen=True, kw_only=True):
+    application: str | None
+    """None if it covers them all."""
     first_day: date
     last_day: date
     as_of: datetime | None
-    baseline: str
+    baseline: str | None
+    """None if it covers several applications."""
     requests: int
     invoiced_usd: float
     """The sum over the dimensions. With `gaps.cost_usd` it is the ledger's total."""
@@ -95,12 +98,13 @@ class CostReport(msgspec.Struct, frozen=True, kw_only=True):
     largest_waste: list[Waste]
     savings: Savings
     evidence: Estimates
+    applications: list[ApplicationSummary]
     gaps: Gaps
     rates: dict[str, float]
 
 
-def cost_report(period: Period, config: Config, evidence: Estimates) -> CostReport:
-    accounts = period.accounts
+def cost_report(period: Period) -> CostReport:
+    accounts, config = period.accounts, period.scope.config
     served = grouped(accounts, Answers, lambda intent, model, _: (intent, model))
     whole = total(Answers, served.values())
     losses = [*_losses(accounts, config.cost), *_waits(served, config.cost)]
@@ -124,34 +128,37 @@ def cost_report(period: Period, config: Config, evidence: Estimates) -> CostRepo
         )
 
     return CostReport(
+        application=period.scope.application,
         first_day=period.first,
         last_day=period.last,
         as_of=period.as_of,
-        baseline=config.baseline,
+        baseline=period.scope.baseline,
         requests=whole.requests,
         invoiced_usd=invoiced_usd,
         imputed_usd=imputed_usd,
         dimensions=[dimension(name) for name in DIMENSIONS],
-        largest_waste=largest_waste(accounts, config),
+        largest_waste=largest_waste(period),
         savings=savings(accounts),
-        evidence=evidence,
+        evidence=evidence_of(period.scope),
+        applications=summaries(period),
         gaps=Gaps.of(accounts),
         rates=config.cost.model_dump(),
     )
 
 
-def largest_waste(accounts: Counts, config: Config, *, imputed: bool = True) -> list[Waste]:
+def largest_waste(period: Period, *, imputed: bool = True) -> list[Waste]:
     """The largest invoiced wastes, then the largest imputed ones, which would otherwise crowd them out."""
+    accounts, config = period.accounts, period.scope.config
     wastes = list(_losses(accounts, config.cost))
     wastes += [
         Waste(
             intent=found.intent,
             dimension=CHOICE,
             invoiced_usd=found.saving_usd,
-            cause=found.cause,
+            cause=found.cause if period.scope.sole else f"in {found.application}, {found.cause}",
             advice=found.advice,
         )
-        for found in opportunities(accounts, config)
+        for found in opportunities(period)
     ]
     invoiced = sorted(
         (waste for waste in wastes if waste.invoiced_usd), key=lambda waste: -waste.invoiced_usd
@@ -165,7 +172,7 @@ def largest_waste(accounts: Counts, config: Config, *, imputed: bool = True) -> 
 
 
 def cost_page(report: CostReport) -> Iterator[Block]:
-    yield Heading(f"Cost breakdown for {span(report.first_day, report.last_day)}", 1)
+    yield title("Cost breakdown", report.application, report.first_day, report.last_day)
     yield (
         f"{counted(report.requests, 'request')} cost {dollars(report.invoiced_usd)} at the providers' prices "
         f"(invoiced), and {dollars(report.imputed_usd)} more at your own rates (imputed). "
@@ -189,6 +196,7 @@ def cost_page(report: CostReport) -> Iterator[Block]:
         yield f"Not in the table: {gaps}."
     yield from waste_section(report.largest_waste)
     yield from saving_section(report.baseline, report.savings, report.evidence)
+    yield from applications_section(report.applications)
     yield f"Rates: {', '.join(f'{name} {rate:g}' for name, rate in report.rates.items())}."
 
 

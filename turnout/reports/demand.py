@@ -1,14 +1,17 @@
 """The requests that a scenario brings: the observed kinds of request, or else assumed ones."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from turnout.config.scenario import AssumedTraffic, Scenario
-from turnout.domain.account_rows import Answers, Loss, Minute, Traffic, grouped, read, total
+from turnout.domain.account_rows import Answers, Loss, Minute, Traffic
 from turnout.domain.prices import NANO
-from turnout.domain.tally import Counts, summed
+from turnout.domain.tally import Counts, grouped, read, summed, total
+from turnout.domain.times import date_of
 from turnout.reports.page import counted
-from turnout.state.shared import SharedState
+from turnout.reports.period import Period
+from turnout.reports.scope import Scope
 
 OBSERVED_DAYS = 7
 ASSUMED_REQUESTS_PER_SEC = 10.0
@@ -28,6 +31,7 @@ SAMPLE_MIX = tuple(
 class Kind(NamedTuple):
     """Requests that are routed alike."""
 
+    application: str
     intent: str
     requests_per_sec: float
     """Before the spikes."""
@@ -35,7 +39,7 @@ class Kind(NamedTuple):
     by_model: dict[str, Traffic]
     """What was observed. Empty for assumed traffic."""
     steered_by: str = ""
-    believed_model: str = ""
+    suggested_model: str = ""
     rule_id: str = ""
     prompt: str = ""
     rise: float = 1.0
@@ -50,9 +54,14 @@ class Demand(NamedTuple):
     assumptions: list[str]
 
 
-def demand(scenario: Scenario, shared: SharedState) -> Demand:
-    days = [totals.accounts for day in shared.days()[-OBSERVED_DAYS:] if (totals := shared.day(day))]
-    accounts = summed(days)
+def demand(scenario: Scenario, scope: Scope) -> Demand:
+    """Traffic that is assumed goes to the first application of the scope."""
+    periods = [Period.of(scope, date_of(day), date_of(day)) for day in scope.days()[-OBSERVED_DAYS:]]
+    days, first = [period.accounts for period in periods], scope.applications[0].name
+    accounts = {
+        each.name: summed(period.by_application[each.name] for period in periods)
+        for each in scope.applications
+    }
     rate_requests, rate = max(map(_busiest_hour, days), default=(0, 0.0))
     notes = []
     if scenario.requests_per_sec:
@@ -70,7 +79,7 @@ def demand(scenario: Scenario, shared: SharedState) -> Demand:
     else:
         mix = scenario.traffic or SAMPLE_MIX
         weights = sum(entry.weight for entry in mix)
-        kinds = [_assumed(entry, rate * entry.weight / weights) for entry in mix]
+        kinds = [_assumed(first, entry, rate * entry.weight / weights) for entry in mix]
         if not scenario.traffic:
             listed = ", ".join(f"{entry.intent} {entry.weight / weights:.0%}" for entry in mix)
             notes.append(f"No traffic was observed, so this mix is assumed: {listed}.")
@@ -81,7 +90,7 @@ def demand(scenario: Scenario, shared: SharedState) -> Demand:
             entry = next(
                 (e for e in SAMPLE_MIX if spike.matches(e.intent)), AssumedTraffic(intent=spike.intent)
             )
-            kinds.append(_assumed(entry, rate * UNSEEN_INTENT_SHARE))
+            kinds.append(_assumed(first, entry, rate * UNSEEN_INTENT_SHARE))
             notes.append(
                 f"No intent matches {spike.intent}, so it is assumed to add {UNSEEN_INTENT_SHARE:.0%} "
                 f"to the base rate, with {entry.input_tokens} tokens in and {entry.output_tokens} out."
@@ -89,7 +98,7 @@ def demand(scenario: Scenario, shared: SharedState) -> Demand:
     for spike in scenario.spikes:
         factor = 1 + spike.rise_percent / 100
         kinds = [k._replace(rise=k.rise * factor) if spike.matches(k.intent) else k for k in kinds]
-    return Demand(kinds, rate_requests, _overhead_usd(accounts), notes)
+    return Demand(kinds, rate_requests, _overhead_usd(summed(days)), notes)
 
 
 def _busiest_hour(day: Counts) -> tuple[int, float]:
@@ -101,19 +110,29 @@ def _busiest_hour(day: Counts) -> tuple[int, float]:
     return max(((requests, requests / seconds) for requests, seconds in rates), default=(0, 0.0))
 
 
-def _observed(accounts: Counts, rate: float) -> list[Kind]:
+def _observed(by_application: Mapping[str, Counts], rate: float) -> list[Kind]:
     found: defaultdict[tuple[str, ...], dict[str, Traffic]] = defaultdict(dict)
-    for (*labels, model), row in grouped(accounts, Traffic, lambda *labels: labels).items():
-        found[tuple(labels)][model] = row
+    for name, accounts in by_application.items():
+        for (*labels, model), row in grouped(accounts, Traffic, lambda *labels: labels).items():
+            found[name, *labels][model] = row
     answers = sum(row.answers for by_model in found.values() for row in by_model.values())
     return [
-        Kind(intent, rate * sizes.answers / answers, sizes, by_model, steered_by, believed_model, rule_id)
-        for (intent, steered_by, believed_model, rule_id, _), by_model in found.items()
+        Kind(
+            name,
+            intent,
+            rate * sizes.answers / answers,
+            sizes,
+            by_model,
+            steered_by,
+            suggested_model,
+            rule_id,
+        )
+        for (name, intent, steered_by, suggested_model, rule_id, _), by_model in found.items()
         for sizes in [total(Traffic, by_model.values())]
     ]
 
 
-def _assumed(entry: AssumedTraffic, rate: float) -> Kind:
+def _assumed(application: str, entry: AssumedTraffic, rate: float) -> Kind:
     """Sizes are taken to vary by half their mean."""
     asked, written = entry.input_tokens, entry.output_tokens
     sizes = Traffic(
@@ -125,7 +144,7 @@ def _assumed(entry: AssumedTraffic, rate: float) -> Kind:
         output_squares=written * written * 5 // 4,
         products=asked * written,
     )
-    return Kind(entry.intent, rate, sizes, {}, prompt=entry.prompt)
+    return Kind(application, entry.intent, rate, sizes, {}, prompt=entry.prompt)
 
 
 def _overhead_usd(accounts: Counts) -> float:

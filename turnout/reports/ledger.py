@@ -1,4 +1,4 @@
-"""The ledger: each day's spend by API key and model, at the prices of the time, with its gaps."""
+"""The ledger: each day's spend by application, key and model, at the prices of the time, with its gaps."""
 
 import csv
 import io
@@ -7,16 +7,16 @@ from datetime import date
 
 import msgspec
 
-from turnout.config.load import Config
-from turnout.domain.account_rows import Spend, grouped
+from turnout.domain.account_rows import Join, Spend
 from turnout.domain.prices import NANO
-from turnout.domain.tally import Counts, add
+from turnout.domain.tally import Counts, add, grouped, only
 from turnout.domain.times import date_of
 from turnout.reports.cost_report import Waste, largest_waste, waste_section
 from turnout.reports.page import Block, Bullets, Heading, Table, dollars, printable
-from turnout.reports.period import Gaps, days_between, span
-from turnout.state.shared import SharedState
+from turnout.reports.period import Gaps, Period, title
+from turnout.reports.scope import Scope
 
+_COLUMNS = ("day", "key", "model", "calls", "input_tokens", "output_tokens", "cost_usd", "gap", "application")
 _FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
 
 
@@ -29,49 +29,71 @@ class Entry(msgspec.Struct, frozen=True):
     input_tokens: int
     output_tokens: int
     cost_usd: float
+    application: str
+
+
+class ApplicationGaps(msgspec.Struct, frozen=True):
+    day: date
+    application: str
+    gaps: Gaps
 
 
 class Ledger(msgspec.Struct, frozen=True, kw_only=True):
+    application: str | None
+    """None if it covers them all."""
     first_day: date
     last_day: date
     total_usd: float
     """With the known cost of the gaps."""
     entries: list[Entry]
     gaps: dict[date, Gaps]
+    application_gaps: list[ApplicationGaps]
     largest_waste: list[Waste]
 
 
-def ledger(shared: SharedState, config: Config, first: date, last: date) -> Ledger:
-    entries, gaps = [], {}
-    accounts: Counts = {}
-    for totals in days_between(shared, first, last):
-        day = date_of(totals.day)
+def ledger(scope: Scope, first: date, last: date) -> Ledger:
+    entries, application_gaps = [], []
+    joins: dict[date, Counts] = {}
+    for totals in scope.totals(first, last):
+        day, name = date_of(totals.day), totals.application
         entries += [
-            Entry(day, key_name, model, row.calls, row.input_tokens, row.output_tokens, row.cost_nano / NANO)
+            Entry(
+                day,
+                key_name,
+                model,
+                row.calls,
+                row.input_tokens,
+                row.output_tokens,
+                row.cost_nano / NANO,
+                name,
+            )
             for (key_name, model), row in grouped(totals.accounts, Spend, lambda *labels: labels).items()
         ]
         if (missing := Gaps.of(totals.accounts)) != Gaps():
-            gaps[day] = missing
-        add(accounts, totals.accounts)
-    costs_usd = [*(entry.cost_usd for entry in entries), *(gap.cost_usd for gap in gaps.values())]
+            application_gaps.append(ApplicationGaps(day, name, missing))
+            add(joins.setdefault(day, {}), only(totals.accounts, Join))
+    costs_usd = [*(entry.cost_usd for entry in entries), *(each.gaps.cost_usd for each in application_gaps)]
     return Ledger(
+        application=scope.application,
         first_day=first,
         last_day=last,
         total_usd=round(sum(costs_usd, 0.0), 9),
         entries=entries,
-        gaps=gaps,
-        largest_waste=largest_waste(accounts, config, imputed=False),
+        gaps={day: Gaps.of(rows) for day, rows in joins.items()},
+        application_gaps=application_gaps,
+        largest_waste=largest_waste(Period.of(scope, first, last), imputed=False),
     )
 
 
 def ledger_page(book: Ledger) -> Iterator[Block]:
-    yield Heading(f"Ledger for {span(book.first_day, book.last_day)}", 1)
+    yield title("Ledger", book.application, book.first_day, book.last_day)
     if book.entries:
         yield Table(
-            ["Day", "Key", "Model", "Calls", "Input tokens", "Output tokens", "Cost"],
+            ["Day", "Application", "Key", "Model", "Calls", "Input tokens", "Output tokens", "Cost"],
             [
                 [
                     str(entry.day),
+                    entry.application,
                     entry.key or "(no key)",
                     entry.model,
                     *(f"{count:,}" for count in (entry.calls, entry.input_tokens, entry.output_tokens)),
@@ -84,7 +106,12 @@ def ledger_page(book: Ledger) -> Iterator[Block]:
     yield f"Total: {dollars(book.total_usd)}." if book.entries or book.gaps else nothing
     if book.gaps:
         yield Heading("Gaps")
-        yield Bullets([f"On {day}: {gap.described()}." for day, gap in book.gaps.items()])
+        yield Bullets(
+            [
+                f"On {each.day}, in {each.application}: {each.gaps.described()}."
+                for each in book.application_gaps
+            ]
+        )
     yield from waste_section(book.largest_waste)
 
 
@@ -100,13 +127,26 @@ def ledger_csv(book: Ledger) -> str:
             e.output_tokens,
             f"{e.cost_usd:.9f}",
             "",
+            _cell(e.application),
         ]
         for e in book.entries
     ]
-    rows += [[day, "", "", 0, 0, 0, f"{gap.cost_usd:.9f}", gap.described()] for day, gap in book.gaps.items()]
+    rows += [
+        [
+            each.day,
+            "",
+            "",
+            0,
+            0,
+            0,
+            f"{each.gaps.cost_usd:.9f}",
+            each.gaps.described(),
+            _cell(each.application),
+        ]
+        for each in book.application_gaps
+    ]
     text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerows([[*Entry.__struct_fields__, "gap"], *sorted(rows, key=lambda row: str(row[0]))])
+    csv.writer(text, lineterminator="\n").writerows([_COLUMNS, *sorted(rows, key=lambda row: str(row[0]))])
     return text.getvalue()
 
 

@@ -11,13 +11,15 @@ import msgspec
 
 from turnout.config.load import Config
 from turnout.config.scenario import Scenario
-from turnout.domain.account_rows import Traffic, total
+from turnout.domain.account_rows import Traffic
 from turnout.domain.events import Usage
+from turnout.domain.saving import saving
+from turnout.domain.tally import total
 from turnout.policy.snapshot import Interval
 from turnout.reports.demand import Demand, Kind, demand
 from turnout.reports.load_routes import Mix, routes
 from turnout.reports.page import Block, Bullets, Heading, Table, dollars, percent
-from turnout.state.shared import SharedState
+from turnout.reports.scope import Scope
 
 ASSUMED_LATENCY_MS = 2000
 LEAST_ANSWERS = 30
@@ -39,8 +41,11 @@ class ModelLoad(msgspec.Struct, frozen=True, kw_only=True):
 class LoadForecast(msgspec.Struct, frozen=True, kw_only=True):
     scenario: str
     duration_sec: float
-    baseline: str
-    policy_version: int
+    application: str | None
+    """None if it covers them all."""
+    baseline: str | None
+    policy_version: int | None
+    """These two are None if it covers several applications."""
     requests: float
     requests_per_sec: float
     cost_with_routing_usd: Interval
@@ -65,10 +70,11 @@ class _Flow(NamedTuple):
         return self.kind.requests_per_sec * self.kind.rise * self.chance
 
 
-def load_forecast(
-    scenario: Scenario, duration_sec: float, config: Config, shared: SharedState, now_ms: int
-) -> LoadForecast:
-    wanted = demand(scenario, shared)
+def load_forecast(scenario: Scenario, duration_sec: float, scope: Scope, now_ms: int) -> LoadForecast:
+    config, shared = scope.config, scope.shared
+    if scope.application:
+        config.application(scope.application)  # one that has left the config has books, and no future
+    wanted = demand(scenario, scope)
     mixes = routes(wanted.kinds, config, shared, duration_sec, now_ms)
     flows = [
         flow for kind, mix in zip(wanted.kinds, mixes, strict=True) for flow in _flows(kind, mix, config)
@@ -96,19 +102,21 @@ def load_forecast(
         for model in config.catalog
         if (own := [flow for flow in flows if flow.model == model and flow.requests_per_sec])
     ]
-    if shared.control.mode == "baseline" or config.settings.shadow_mode.enabled:
-        notes.append("The kill switch or shadow mode is on, so the baseline answers all that is not pinned.")
+    for each in scope.applications:
+        if shared.control.of(each.name).mode == "baseline" or each.shadow_mode.enabled:
+            notes.append(f"The kill switch or shadow mode is on for {each.name}, so its baseline answers.")
     return LoadForecast(
         scenario=scenario.name or "unnamed",
         duration_sec=duration_sec,
-        baseline=config.baseline,
-        policy_version=shared.snapshot.version,
+        application=scope.application,
+        baseline=scope.baseline,
+        policy_version=shared.snapshot(scope.sole.name).version if scope.sole else None,
         requests=requests_per_sec * duration_sec,
         requests_per_sec=requests_per_sec,
         cost_with_routing_usd=spend(1, 0),
         cost_without_routing_usd=without,
         saving_usd=saved,
-        saving=saved.value / without.value if without.value else None,
+        saving=saving(without.value - saved.value, without.value),
         models=loads,
         assumptions=[
             *notes,
@@ -118,14 +126,21 @@ def load_forecast(
 
 
 def forecast_page(forecast: LoadForecast) -> Iterator[Block]:
-    yield Heading(f"Forecast: {forecast.scenario}", 1)
+    yield Heading(
+        f"Forecast{f' for {forecast.application}' if forecast.application else ''}: {forecast.scenario}", 1
+    )
+    policy = (
+        "each application's policy"
+        if forecast.policy_version is None
+        else f"policy version {forecast.policy_version}"
+    )
     yield (
         f"About {forecast.requests:,.0f} requests in {forecast.duration_sec:,.10g} s, "
-        f"{forecast.requests_per_sec:,.2f} a second, under policy version {forecast.policy_version}. "
+        f"{forecast.requests_per_sec:,.2f} a second, under {policy}. "
         "No provider was called."
     )
     amounts = {
-        f"Without routing ({forecast.baseline})": forecast.cost_without_routing_usd,
+        f"Without routing ({forecast.baseline or 'each baseline'})": forecast.cost_without_routing_usd,
         "With routing": forecast.cost_with_routing_usd,
         f"Saving ({percent(forecast.saving)})": forecast.saving_usd,
     }
@@ -159,7 +174,7 @@ def forecast_page(forecast: LoadForecast) -> Iterator[Block]:
 def _flows(kind: Kind, mix: Mix, config: Config) -> Iterator[_Flow]:
     """Without routing, a request that named its model goes to that model, and any other to the baseline."""
     for model, chance in mix.items():
-        without = model if kind.steered_by == "named" else config.baseline
+        without = model if kind.steered_by == "named" else config.applications[kind.application].baseline
         yield _Flow(kind, model, chance, _prices(kind, model, config), _prices(kind, without, config))
 
 
@@ -168,7 +183,7 @@ def _prices(kind: Kind, name: str, config: Config) -> tuple[float, float]:
     model, sizes = config.catalog[name], kind.sizes
     asked = Usage(input_tokens=sizes.input_tokens, cached_tokens=min(sizes.cached_tokens, sizes.input_tokens))
     input_price = model.prices.cost_usd(asked) / max(1, sizes.input_tokens)
-    return input_price, model.cost_per_1k_output / 1000 * _wordiness(kind, name)
+    return input_price, model.prices.output / 1000 * _wordiness(kind, name)
 
 
 def _wordiness(kind: Kind, model: str) -> float:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from turnout.config.catalog import AUTO
 from turnout.config.load import Config
 from turnout.config.rules import Rule, parse_rate
 from turnout.domain.account_rows import OTHER
@@ -13,7 +14,6 @@ from turnout.domain.errors import Refused
 from turnout.domain.facts import Ask, Caller
 from turnout.domain.ids import NONCE_BYTES, Keyring
 from turnout.reports.demand import Kind
-from turnout.routing.draw import with_holdout
 from turnout.routing.router import Router
 from turnout.rules.in_force import rules_in_force
 from turnout.state.shared import SharedState
@@ -26,6 +26,18 @@ def routes(
     kinds: Sequence[Kind], config: Config, shared: SharedState, duration_sec: float, now_ms: int
 ) -> list[Mix]:
     """Each kind's chance of each model. What a rule's rate limit turns away goes to the next choice."""
+    mixes: dict[int, Mix] = {}
+    for name in {kind.application for kind in kinds}:
+        own = {index: kind for index, kind in enumerate(kinds) if kind.application == name}
+        mixes |= zip(
+            own, _application_routes([*own.values()], config, shared, duration_sec, now_ms), strict=True
+        )
+    return [mixes[index] for index in range(len(kinds))]
+
+
+def _application_routes(
+    kinds: Sequence[Kind], config: Config, shared: SharedState, duration_sec: float, now_ms: int
+) -> list[Mix]:
     rules = {rule.id: rule for rule in rules_in_force(config, shared.control.rules)}
     shared = copy.copy(shared)
     shared.control = replace(shared.control, rules={})
@@ -61,45 +73,51 @@ def _observed_mix(kind: Kind, config: Config) -> Mix:
     """As it was answered, with the baseline in the place of a model that has left the catalogue."""
     mix: Mix = {}
     for model, row in kind.by_model.items():
-        name = model if model in config.catalog else config.baseline
+        name = model if model in config.catalog else config.applications[kind.application].baseline
         mix[name] = mix.get(name, 0.0) + row.answers / kind.sizes.answers
     return mix
 
 
 def _route(kind: Kind, router: Router, rules: dict[str, Rule], now_ms: int) -> tuple[Mix, str | None]:
     """The mix, and the rule behind it. No prompt is kept, so what its text decided is taken as observed."""
-    config, sizes = router.config, kind.sizes
+    config, sizes, application = router.config, kind.sizes, router.config.applications[kind.application]
     if kind.steered_by in ("named", "fixed") or kind.intent == OTHER:
         return _observed_mix(kind, config), None
     text = kind.prompt or "-" * min(sizes.prompt_chars // sizes.answers, MAX_PROMPT_CHARS)
-    ask = Ask(user_turns=(text,), input_tokens=sizes.input_tokens // sizes.answers)
+    ask = Ask(
+        model=f"{AUTO}:{kind.application}",
+        user_turns=(text,),
+        input_tokens=sizes.input_tokens // sizes.answers,
+    )
     try:
         event = router.decide(ask, Caller(intent=kind.intent), now_ms, bytes(NONCE_BYTES), dry_run=True).event
     except Refused as error:
         raise Refused(f"intent {kind.intent}: {error}", code=error.code) from error
     situation, rule = event.situation, rules.get(kind.rule_id)
-    if rule and not _reads_more_than_intent(rule):
+    if rule and not (_reads_more_than_intent(rule) and rule.action.model in application.models):
         rule = None
     if event.arm == "pinned" or not kind.by_model:
         return event.probabilities, situation.rule_id
     if rule and rule.pinned:
         return {rule.action.model: 1.0}, rule.id
-    if event.arm == "baseline" or situation.prior_source == "rule":
+    if event.arm == "baseline" or situation.suggested_by == "rule":
         return event.probabilities, situation.rule_id
     if rule:
-        if rule.action.model == config.baseline:
-            return {config.baseline: 1.0}, rule.id
-        seen = replace(situation, prior_model=rule.action.model, prior_source="rule", rule_id=rule.id)
+        if rule.action.model == application.baseline:
+            return {application.baseline: 1.0}, rule.id
+        seen = replace(situation, suggested_model=rule.action.model, suggested_by="rule", rule_id=rule.id)
     elif kind.steered_by in ("capability", "semantic", "policy"):
-        believed = kind.believed_model if kind.believed_model in situation.eligible else None
-        if believed == situation.prior_model:
+        suggested = kind.suggested_model if kind.suggested_model in situation.eligible else None
+        if suggested == situation.suggested_model:
             return event.probabilities, None
-        source = kind.steered_by if believed else None
-        seen = replace(situation, prior_model=believed, prior_source=source, rule_id=kind.rule_id or None)
+        source = kind.steered_by if suggested else None
+        seen = replace(
+            situation, suggested_model=suggested, suggested_by=source, rule_id=kind.rule_id or None
+        )
     else:
         return event.probabilities, None
-    holdout_rate = config.settings.routing.holdout_rate
-    return with_holdout(router.policy.distribution(seen), seen.baseline, holdout_rate), seen.rule_id
+    policy = router.policy(application)
+    return policy.with_holdout(seen, policy.distribution(seen)), seen.rule_id
 
 
 def _reads_more_than_intent(rule: Rule) -> bool:

@@ -1,19 +1,17 @@
 """The accounts of a run of days, and what is missing from them."""
 
-from collections.abc import Iterator
 from datetime import date, datetime
 from typing import NamedTuple, Self
 
 import msgspec
 
-from turnout.domain.account_rows import Join, grouped
+from turnout.domain.account_rows import Join
 from turnout.domain.errors import Refused
-from turnout.domain.events import DayTotals
 from turnout.domain.prices import NANO
-from turnout.domain.tally import Counts, add
-from turnout.domain.times import date_of, day_of, moment
-from turnout.reports.page import counted, dollars
-from turnout.state.shared import SharedState
+from turnout.domain.tally import Counts, add, grouped, summed
+from turnout.domain.times import date_of, moment
+from turnout.reports.page import Heading, counted, dollars
+from turnout.reports.scope import Scope
 
 
 class Gaps(msgspec.Struct, frozen=True, kw_only=True):
@@ -56,30 +54,28 @@ class Gaps(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Period(NamedTuple):
+    scope: Scope
     first: date
     last: date
     as_of: datetime | None
     """When the totals last changed, or None if there are none."""
+    by_application: dict[str, Counts]
     accounts: Counts
+    """Their sum."""
 
     @classmethod
-    def of(cls, shared: SharedState, first: date, last: date) -> Self:
-        accounts: Counts = {}
+    def of(cls, scope: Scope, first: date, last: date) -> Self:
+        by_application: dict[str, Counts] = {name: {} for name in scope.names}
         time_ms = 0
-        for totals in days_between(shared, first, last):
-            add(accounts, totals.accounts)
+        for totals in scope.totals(first, last):
+            add(by_application[totals.application], totals.accounts)
             time_ms = max(time_ms, totals.time_ms)
-        return cls(first, last, moment(time_ms), accounts)
+        return cls(scope, first, last, moment(time_ms), by_application, summed(by_application.values()))
 
 
-def days_between(shared: SharedState, first: date, last: date) -> Iterator[DayTotals]:
-    for day in shared.days():
-        if day_of(first) <= day <= day_of(last) and (totals := shared.day(day)):
-            yield totals
-
-
-def span(first: date, last: date) -> str:
-    return f"{first} (UTC)" if first == last else f"{first} to {last} (UTC)"
+def title(report: str, application: str | None, first: date, last: date) -> Heading:
+    days = str(first) if first == last else f"{first} to {last}"
+    return Heading(f"{report}{f' of {application}' if application else ''} for {days} (UTC)", 1)
 
 
 def freshness(as_of: datetime | None) -> str:
@@ -88,10 +84,10 @@ def freshness(as_of: datetime | None) -> str:
     return f"The totals are as of {as_of:%Y-%m-%d %H:%M:%S} UTC."
 
 
-def chosen_days(shared: SharedState, first: date | None, last: date, *, all_kept: bool) -> tuple[date, date]:
+def chosen_days(scope: Scope, first: date | None, last: date, *, all_kept: bool) -> tuple[date, date]:
     """With no first day, a period is its last day alone, or else all the days that are kept."""
     if first is None:
-        first = min([last, *map(date_of, shared.days()[:1])]) if all_kept else last
+        first = min([last, *map(date_of, scope.days()[:1])]) if all_kept else last
     if first > last:
         raise Refused(
             f"the first day ({first}) is after the last ({last})", code="invalid_period", field="from"

@@ -5,18 +5,24 @@ from datetime import date, datetime
 
 import msgspec
 
-from turnout.config.load import Config
-from turnout.domain.account_rows import QUALITY_SCALE, Answers, Calls, grouped
+from turnout.domain.account_rows import QUALITY_SCALE, Answers, Calls, DeploymentSpend, Episodes
 from turnout.domain.prices import NANO
-from turnout.domain.tally import Counts
+from turnout.domain.tally import Counts, grouped
 from turnout.policy.snapshot import Estimates
+from turnout.reports.applications import ApplicationSummary, applications_section, evidence_of, summaries
 from turnout.reports.cost_report import Waste, largest_waste, waste_section
 from turnout.reports.page import Block, Heading, Table, counted, dollars
-from turnout.reports.period import Gaps, Period, freshness, span
+from turnout.reports.period import Gaps, Period, freshness, title
 from turnout.reports.saving import LEAST_RATINGS, Opportunity, Savings, opportunities, saving_section, savings
 
 SHOWN_INTENTS = 3
 SHOWN_MISFITS = 10
+
+
+class DeploymentUse(msgspec.Struct, frozen=True):
+    calls: int
+    failures: int
+    cost_usd: float
 
 
 class ModelUse(msgspec.Struct, frozen=True, kw_only=True):
@@ -25,6 +31,9 @@ class ModelUse(msgspec.Struct, frozen=True, kw_only=True):
     """With failed, shadow, judge and classifier calls."""
     failures: int
     cost_usd: float
+    deployments: dict[str, DeploymentUse]
+    episodes: int
+    """Those that began on it."""
     answers: int
     latency_ms: float | None
     """The mean over its answers."""
@@ -46,10 +55,13 @@ class Misfit(msgspec.Struct, frozen=True):
 
 
 class RoutingReport(msgspec.Struct, frozen=True, kw_only=True):
+    application: str | None
+    """None if it covers them all."""
     first_day: date
     last_day: date
     as_of: datetime | None
-    baseline: str
+    baseline: str | None
+    """None if it covers several applications."""
     models: list[ModelUse]
     overkill: int
     underkill: int
@@ -59,6 +71,7 @@ class RoutingReport(msgspec.Struct, frozen=True, kw_only=True):
     largest_waste: list[Waste]
     savings: Savings
     evidence: Estimates
+    applications: list[ApplicationSummary]
     gaps: Gaps
 
 
@@ -66,6 +79,8 @@ def model_uses(accounts: Counts) -> list[ModelUse]:
     """The dearest first."""
     calls = grouped(accounts, Calls, lambda model, _: model)
     answers = grouped(accounts, Answers, lambda _, model, __: model)
+    deployments = grouped(accounts, DeploymentSpend, lambda model, name: (model, name))
+    episodes = grouped(accounts, Episodes, lambda model, _: model)
     intents: dict[str, dict[str, int]] = {model: {} for model in sorted({*calls, *answers})}
     served = grouped(accounts, Answers, lambda intent, model, _: (intent, model))
     for (intent, model), row in sorted(served.items(), key=lambda entry: -entry[1].answers):
@@ -77,6 +92,12 @@ def model_uses(accounts: Counts) -> list[ModelUse]:
             calls=called.calls,
             failures=called.failures,
             cost_usd=called.cost_nano / NANO,
+            deployments={
+                name: DeploymentUse(spent.calls, spent.failures, spent.cost_nano / NANO)
+                for (of, name), spent in deployments.items()
+                if of == model
+            },
+            episodes=episodes.get(model, Episodes()).episodes,
             answers=row.answers,
             latency_ms=row.latency_ms / row.answers if row.answers else None,
             rated=row.rated,
@@ -91,34 +112,36 @@ def model_uses(accounts: Counts) -> list[ModelUse]:
     return sorted(uses, key=lambda use: -use.cost_usd)
 
 
-def routing_report(period: Period, config: Config, evidence: Estimates) -> RoutingReport:
+def routing_report(period: Period) -> RoutingReport:
     accounts = period.accounts
     misfits = [
         Misfit(intent, model, row.rated, row.overkill, row.underkill)
         for (intent, model), row in grouped(accounts, Answers, lambda *labels: labels[:2]).items()
         if row.overkill or row.underkill
     ]
-    found = opportunities(accounts, config)
+    found = opportunities(period)
     return RoutingReport(
+        application=period.scope.application,
         first_day=period.first,
         last_day=period.last,
         as_of=period.as_of,
-        baseline=config.baseline,
+        baseline=period.scope.baseline,
         models=model_uses(accounts),
         overkill=sum(misfit.overkill for misfit in misfits),
         underkill=sum(misfit.underkill for misfit in misfits),
         misfits=sorted(misfits, key=lambda misfit: -misfit.overkill - misfit.underkill),
         saving_to_be_had_usd=round(sum(opportunity.saving_usd for opportunity in found), 9),
         opportunities=found,
-        largest_waste=largest_waste(accounts, config, imputed=False),
+        largest_waste=largest_waste(period, imputed=False),
         savings=savings(accounts),
-        evidence=evidence,
+        evidence=evidence_of(period.scope),
+        applications=summaries(period),
         gaps=Gaps.of(accounts),
     )
 
 
 def routing_page(report: RoutingReport) -> Iterator[Block]:
-    yield Heading(f"Routing report for {span(report.first_day, report.last_day)}", 1)
+    yield title("Routing report", report.application, report.first_day, report.last_day)
     yield freshness(report.as_of)
     if report.models:
         columns = ["Model", "Calls", "Failed", "Cost", "Latency", "Rated", "Quality", "Main intents"]
@@ -145,6 +168,7 @@ def routing_page(report: RoutingReport) -> Iterator[Block]:
     )
     yield from waste_section(report.largest_waste)
     yield from saving_section(report.baseline, report.savings, report.evidence)
+    yield from applications_section(report.applications)
 
 
 def _model_row(use: ModelUse) -> list[str]:

@@ -4,13 +4,15 @@ from collections.abc import Iterator
 
 import msgspec
 
-from turnout.config.load import Config
-from turnout.domain.account_rows import OTHER, QUALITY_SCALE, Answers, grouped
+from turnout.config.application import Application
+from turnout.domain.account_rows import OTHER, QUALITY_SCALE, Answers
 from turnout.domain.events import Usage
 from turnout.domain.prices import NANO
-from turnout.domain.tally import Counts
+from turnout.domain.saving import saving
+from turnout.domain.tally import Counts, grouped
 from turnout.policy.snapshot import Estimates, Interval
 from turnout.reports.page import Block, Bullets, Heading, Table, counted, dollars, percent
+from turnout.reports.period import Period
 
 LEAST_RATINGS = 30
 """With fewer, a model's mean rating on an intent is no ground for advice."""
@@ -38,6 +40,7 @@ class Savings(msgspec.Struct, frozen=True):
 class Opportunity(msgspec.Struct, frozen=True, kw_only=True):
     """Answers that a cheaper model, whose ratings on that intent keep the floor, could have given."""
 
+    application: str
     intent: str
     model: str
     cheaper_model: str
@@ -75,8 +78,17 @@ def savings(accounts: Counts) -> Savings:
     return Savings(*(_money(chosen.get(chooser, Answers())) for chooser in Savings.__struct_fields__))
 
 
-def opportunities(accounts: Counts, config: Config) -> list[Opportunity]:
+def opportunities(period: Period) -> list[Opportunity]:
     """The largest first. They rest on mean ratings, not on a controlled comparison, so they are estimates."""
+    found = (
+        one
+        for each in period.scope.applications
+        for one in _opportunities(period.by_application[each.name], each)
+    )
+    return sorted(found, key=lambda opportunity: -opportunity.saving_usd)
+
+
+def _opportunities(accounts: Counts, application: Application) -> list[Opportunity]:
     rated = grouped(accounts, Answers, lambda intent, model, _: (intent, model))
     quality = {
         place: row.quality / row.rated / QUALITY_SCALE
@@ -85,26 +97,26 @@ def opportunities(accounts: Counts, config: Config) -> list[Opportunity]:
     }
     found = []
     for (intent, model, arm), row in grouped(accounts, Answers, lambda *labels: labels).items():
-        reference = quality.get((intent, config.baseline), quality.get((intent, model)))
+        reference = quality.get((intent, application.baseline), quality.get((intent, model)))
         if (
             arm not in ("policy", "pinned")
             or intent == OTHER
             or reference is None
-            or model not in config.models
+            or model not in application.models
         ):
             continue
         usage = Usage(input_tokens=row.input_tokens, output_tokens=row.output_tokens)
         prices = {
-            name: config.models[name].prices.cost_usd(usage)
-            for name in config.models
-            if name == model
-            or quality.get((intent, name), -1) >= config.settings.routing.quality_floor * reference
+            name: application.models[name].prices.cost_usd(usage)
+            for name in application.models
+            if name == model or quality.get((intent, name), -1) >= application.quality_floor * reference
         }
         cheapest = min(prices, key=prices.__getitem__)
         saving_usd = row.answer_nano / NANO - prices[cheapest]
         if prices[cheapest] < prices[model] and saving_usd > 0:
             found.append(
                 Opportunity(
+                    application=application.name,
                     intent=intent,
                     model=model,
                     cheaper_model=cheapest,
@@ -116,14 +128,21 @@ def opportunities(accounts: Counts, config: Config) -> list[Opportunity]:
                     reference_quality=reference,
                 )
             )
-    return sorted(found, key=lambda opportunity: -opportunity.saving_usd)
+    return found
 
 
-def saving_section(baseline: str, books: Savings, evidence: Estimates) -> Iterator[Block]:
+def saving_section(baseline: str | None, books: Savings, evidence: Estimates) -> Iterator[Block]:
     yield Heading("Saving and quality")
     choosers = {"Turnout": books.routed, "The operator's pins": books.pinned, "The caller": books.named}
     yield Table(
-        ["Model chosen by", "Requests", "Cost", f"At {baseline}'s prices", "Saved", "Share"],
+        [
+            "Model chosen by",
+            "Requests",
+            "Cost",
+            f"At {baseline}'s prices" if baseline else "At each baseline's prices",
+            "Saved",
+            "Share",
+        ],
         [
             [
                 chooser,
@@ -135,13 +154,16 @@ def saving_section(baseline: str, books: Savings, evidence: Estimates) -> Iterat
         ],
     )
     yield "Cost includes shadow, judge, classifier, cascade and retry calls."
+    if baseline is None:
+        yield f"Saving on the randomised traffic that learning has kept: {described(evidence.saving)}."
+        return
     yield f"From the randomised traffic that learning has kept, against {baseline}:"
     visible = evidence.smallest_visible_loss
     floors = ", ".join(f"{percent(option.saving)} at {option.floor:g}" for option in evidence.other_floors)
     yield Bullets(
         [
-            f"Saving: {_interval(evidence.saving)}",
-            f"Quality kept: {_interval(evidence.quality)}",
+            f"Saving: {described(evidence.saving)}",
+            f"Quality kept: {described(evidence.quality)}",
             f"Smallest loss that could be seen yet: {NO_EVIDENCE if visible is None else percent(visible)}",
             f"Saving at other floors: {floors or NO_EVIDENCE}",
         ]
@@ -150,11 +172,11 @@ def saving_section(baseline: str, books: Savings, evidence: Estimates) -> Iterat
 
 def _money(row: Answers) -> Money:
     saved_nano = row.baseline_nano - row.cost_nano
-    share = saved_nano / row.baseline_nano if row.baseline_nano else None
+    share = saving(row.cost_nano, row.baseline_nano)
     return Money(row.requests, row.cost_nano / NANO, row.baseline_nano / NANO, saved_nano / NANO, share)
 
 
-def _interval(estimate: Interval | None) -> str:
+def described(estimate: Interval | None) -> str:
     if estimate is None:
         return NO_EVIDENCE
     return f"{percent(estimate.value)} (95% interval {percent(estimate.low)} to {percent(estimate.high)})"

@@ -6,11 +6,12 @@ from datetime import date, datetime
 
 import msgspec
 
-from turnout.config.load import Config
-from turnout.domain.account_rows import QUALITY_SCALE, Shadow, grouped, shadow_spend_usd
+from turnout.domain.account_rows import QUALITY_SCALE, Shadow, shadow_spend_nano
 from turnout.domain.prices import NANO
+from turnout.domain.saving import saving
+from turnout.domain.tally import grouped
 from turnout.reports.page import Block, Heading, Table, dollars, percent
-from turnout.reports.period import Period, freshness, span
+from turnout.reports.period import Period, freshness, title
 
 LEAST_JUDGED = 20
 """With fewer judged pairs, no interval is given."""
@@ -30,6 +31,7 @@ class Quality(Means, frozen=True):
 
 
 class Line(msgspec.Struct, frozen=True, kw_only=True):
+    application: str
     intent: str | None
     """None in a model's total."""
     model: str
@@ -42,11 +44,14 @@ class Line(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class ShadowReport(msgspec.Struct, frozen=True, kw_only=True):
+    application: str | None
+    """None if it covers them all."""
     first_day: date
     last_day: date
     as_of: datetime | None
     enabled: bool
-    baseline: str
+    baseline: str | None
+    """None if it covers several applications."""
     compare_metrics: Sequence[str]
     spend_usd: float
     """On shadow and judge calls."""
@@ -54,27 +59,34 @@ class ShadowReport(msgspec.Struct, frozen=True, kw_only=True):
     intents: list[Line]
 
 
-def shadow_report(period: Period, config: Config) -> ShadowReport:
-    settings, accounts = config.settings.shadow_mode, period.accounts
-    metrics = list(dict.fromkeys(settings.compare_metrics))
-    by_model = grouped(accounts, Shadow, lambda _, model: model)
-    by_intent = grouped(accounts, Shadow, lambda intent, model: (intent, model))
+def shadow_report(period: Period) -> ShadowReport:
+    scope = period.scope
+    wanted = (name for each in scope.applications for name in each.shadow_mode.compare_metrics)
+    metrics = list(dict.fromkeys(wanted))
+    models, intents = [], []
+    for name, accounts in period.by_application.items():
+        by_model = grouped(accounts, Shadow, lambda _, model: model)
+        by_intent = grouped(accounts, Shadow, lambda intent, model: (intent, model))
+        models += [_line(name, None, model, row, metrics) for model, row in by_model.items()]
+        intents += [_line(name, intent, model, row, metrics) for (intent, model), row in by_intent.items()]
     return ShadowReport(
+        application=scope.application,
         first_day=period.first,
         last_day=period.last,
         as_of=period.as_of,
-        enabled=settings.enabled,
-        baseline=config.baseline,
+        enabled=any(each.shadow_mode.enabled for each in scope.applications),
+        baseline=scope.baseline,
         compare_metrics=metrics,
-        spend_usd=shadow_spend_usd(accounts),
-        models=[_line(None, model, row, metrics) for model, row in by_model.items()],
-        intents=[_line(intent, model, row, metrics) for (intent, model), row in by_intent.items()],
+        spend_usd=shadow_spend_nano(period.accounts) / NANO,
+        models=models,
+        intents=intents,
     )
 
 
-def _line(intent: str | None, model: str, row: Shadow, metrics: Sequence[str]) -> Line:
+def _line(application: str, intent: str | None, model: str, row: Shadow, metrics: Sequence[str]) -> Line:
     means = _means(row) if row.pairs else {}
     return Line(
+        application=application,
         intent=intent,
         model=model,
         pairs=row.pairs,
@@ -110,18 +122,26 @@ def _quality(row: Shadow) -> Quality:
 
 
 def shadow_page(report: ShadowReport) -> Iterator[Block]:
-    yield Heading(f"Shadow report for {span(report.first_day, report.last_day)}", 1)
+    yield title("Shadow report", report.application, report.first_day, report.last_day)
     yield freshness(report.as_of)
     if not report.models:
         yield "No shadow call was made." + (
             "" if report.enabled else " Set shadow_mode.enabled to make some."
         )
         return
+    baseline = f"the baseline, {report.baseline}," if report.baseline else "its application's baseline"
     yield (
-        f"Each figure is the shadow model's mean, then that of the baseline, {report.baseline}, on the same "
+        f"Each figure is the shadow model's mean, then that of {baseline} on the same "
         f"requests. Shadow and judge calls cost {dollars(report.spend_usd)}."
     )
-    columns = ["Model", "Pairs", "Failed", "Saving", *(_COLUMNS[name] for name in report.compare_metrics)]
+    columns = [
+        "Application",
+        "Model",
+        "Pairs",
+        "Failed",
+        "Saving",
+        *(_COLUMNS[name] for name in report.compare_metrics),
+    ]
     yield Table(columns, [_cells(line, report.compare_metrics) for line in report.models])
     yield Heading("By intent")
     rows = [[line.intent or "", *_cells(line, report.compare_metrics)] for line in report.intents]
@@ -135,9 +155,15 @@ def shadow_page(report: ShadowReport) -> Iterator[Block]:
 
 
 def _cells(line: Line, metrics: Sequence[str]) -> list[str]:
-    saving = 1 - line.cost_usd / line.baseline_cost_usd if line.baseline_cost_usd else None
     figures = [_described(line.metrics.get(name)) for name in metrics]
-    return [line.model, f"{line.pairs:,}", f"{line.failures:,}", percent(saving), *figures]
+    return [
+        line.application,
+        line.model,
+        f"{line.pairs:,}",
+        f"{line.failures:,}",
+        percent(saving(line.cost_usd, line.baseline_cost_usd)),
+        *figures,
+    ]
 
 
 def _described(means: Means | None) -> str:

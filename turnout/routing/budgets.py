@@ -1,27 +1,58 @@
-"""What is left of each API key's budget, from the deployment's roll-ups and this gateway's own calls."""
+"""What is left of each budget, from the deployment's roll-ups and this gateway's own calls."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import date, timedelta
-from typing import Literal
+from datetime import timedelta
+from typing import NamedTuple
 
+from turnout.config.application import Application
 from turnout.config.auth import ApiKey
-from turnout.domain.account_rows import spend_by_key
+from turnout.config.section import BudgetPeriod
 from turnout.domain.prices import NANO, nano_usd
-from turnout.domain.times import DAY_MS
-from turnout.state.shared import SharedState
+from turnout.domain.times import DAY_MS, date_of, day_of
+from turnout.state.spending import Payer, Spending
 
-_EPOCH = date(1970, 1, 1)
 
-Verdict = Literal["reserved", "wait", "spent"]
-"""`wait`: there is money left, but it is reserved, or is other replicas' share until the next roll-up."""
+class Budget(NamedTuple):
+    payer: Payer
+    limit_usd: float
+    period: BudgetPeriod
+
+    def __str__(self) -> str:
+        owner = {"key": "the API key", "application": "the application", "shadow": "the shadow calls of"}
+        return (
+            f"the budget of {owner[self.payer.kind]} {self.payer.name} (${self.limit_usd:g} a {self.period})"
+        )
+
+
+class Lack(NamedTuple):
+    budget: Budget
+    spent: bool
+    """If not, there is money left, but it is reserved, or is other replicas' share until the next roll-up."""
+
+
+def budgets_of(key: ApiKey | None, application: Application | None) -> list[Budget]:
+    """Those that a call for a client counts against."""
+    budgets = []
+    if key and key.budget_usd is not None:
+        budgets.append(Budget(Payer("key", key.name), key.budget_usd, key.budget_period))
+    if application and application.budget_usd is not None:
+        payer = Payer("application", application.name)
+        budgets.append(Budget(payer, application.budget_usd, application.budget_period))
+    return budgets
+
+
+def shadow_budget(application: Application) -> Budget:
+    return Budget(Payer("shadow", application.name), application.shadow_mode.daily_budget_usd, "day")
 
 
 @dataclass(slots=True)
 class _Purse:
-    """One key in one period, in billionths of a dollar."""
+    """One payer in one period, in billionths of a dollar."""
 
     days: range
+    revision: int = -1
     rolled_up: int = 0
     spent: int = 0
     """The roll-up lags behind this gateway's calls, so this is the larger of the two counts."""
@@ -29,76 +60,72 @@ class _Purse:
 
 
 class Budgets:
-    def __init__(self, shared: SharedState) -> None:
-        self._shared = shared
-        self._update = shared.update
+    def __init__(self, spending: Spending) -> None:
+        self._spending = spending
         self._today = 0
-        self._days: dict[int, dict[str, float]] = {}
-        self._purses: dict[str, _Purse] = {}
-        self._reserved: Counter[str] = Counter()
+        self._purses: dict[Payer, _Purse] = {}
+        self._reserved: Counter[Payer] = Counter()
 
-    def reserve(self, key: ApiKey, least_usd: float, most_usd: float, now_ms: int, replicas: int) -> Verdict:
-        """Sets `most_usd` aside if it is free, or if `least_usd` is and no other call is in flight.
+    def reserve(
+        self, budgets: Sequence[Budget], least_usd: float, most_usd: float, now_ms: int, replicas: int
+    ) -> Lack | None:
+        """Sets `most_usd` aside in all of them or in none. Each reservation must be settled.
 
-        So the end of a budget is spent one call at a time. Each reservation must be settled.
+        A budget has room if `most_usd` is free, or if `least_usd` is and no other call is in flight. So its
+        end is spent one call at a time.
         """
-        if key.budget_usd is not None:
-            purse = self._purse(key, now_ms)
-            left = nano_usd(key.budget_usd) - purse.spent
-            share = (left + purse.since_roll_up) // replicas - purse.since_roll_up
-            least = max(nano_usd(least_usd), most_usd > 0)
-            if least > max(left, 0):
-                return "spent"
-            reserved = self._reserved[key.name]
-            needed = nano_usd(most_usd) if reserved else least
-            if needed > max(share - reserved, 0) and (reserved or purse.since_roll_up):
-                return "wait"
-        self._reserved[key.name] += nano_usd(most_usd)
-        return "reserved"
+        lacks = [
+            lack for each in budgets if (lack := self._lack(each, least_usd, most_usd, now_ms, replicas))
+        ]
+        if lacks:
+            return max(lacks, key=lambda lack: lack.spent)
+        for budget in budgets:
+            self._reserved[budget.payer] += nano_usd(most_usd)
+        return None
 
-    def settle(self, key: ApiKey, reserved_usd: float, cost_usd: float, now_ms: int) -> None:
-        self._reserved[key.name] -= nano_usd(reserved_usd)
-        if key.budget_usd is not None:
-            purse = self._purse(key, now_ms)
+    def settle(self, budgets: Sequence[Budget], reserved_usd: float, cost_usd: float, now_ms: int) -> None:
+        for budget in budgets:
+            self._reserved[budget.payer] -= nano_usd(reserved_usd)
+            purse = self._purse(budget, now_ms)
             purse.spent += nano_usd(cost_usd)
             purse.since_roll_up += nano_usd(cost_usd)
 
-    def spent_usd(self, key: ApiKey, now_ms: int) -> float:
-        return self._purse(key, now_ms).spent / NANO
+    def spent_usd(self, budget: Budget, now_ms: int) -> float:
+        return self._purse(budget, now_ms).spent / NANO
 
-    def renews_ms(self, key: ApiKey, now_ms: int) -> int:
-        return self._purse(key, now_ms).days.stop * DAY_MS
+    def renews_ms(self, budget: Budget, now_ms: int) -> int:
+        return self._purse(budget, now_ms).days.stop * DAY_MS
 
-    def _purse(self, key: ApiKey, now_ms: int) -> _Purse:
+    def _lack(
+        self, budget: Budget, least_usd: float, most_usd: float, now_ms: int, replicas: int
+    ) -> Lack | None:
+        purse, reserved = self._purse(budget, now_ms), self._reserved[budget.payer]
+        left = nano_usd(budget.limit_usd) - purse.spent
+        share = (left + purse.since_roll_up) // replicas - purse.since_roll_up
+        least = max(nano_usd(least_usd), most_usd > 0)
+        if least > max(left, 0):
+            return Lack(budget, spent=True)
+        needed = nano_usd(most_usd) if reserved else least
+        must_wait = needed > max(share - reserved, 0) and (reserved or purse.since_roll_up)
+        return Lack(budget, spent=False) if must_wait else None
+
+    def _purse(self, budget: Budget, now_ms: int) -> _Purse:
         today = now_ms // DAY_MS
-        if self._shared.update is not self._update or today != self._today:
-            self._read_roll_up(today)
-        days, purse = _period(key, today), self._purses.get(key.name)
+        if today != self._today:
+            self._today = today
+            self._purses = {payer: purse for payer, purse in self._purses.items() if today in purse.days}
+        days, purse = _days(budget.period, today), self._purses.get(budget.payer)
         if purse is None or purse.days != days:
-            purse = self._purses[key.name] = _Purse(days)
-            self._count(key.name, purse)
+            purse = self._purses[budget.payer] = _Purse(days)
+        if purse.revision != self._spending.revision:
+            purse.revision, rolled_up = self._spending.revision, self._spending.spent_nano(budget.payer, days)
+            if rolled_up != purse.rolled_up:
+                purse.rolled_up, purse.spent, purse.since_roll_up = rolled_up, max(purse.spent, rolled_up), 0
         return purse
 
-    def _read_roll_up(self, today: int) -> None:
-        """Days before yesterday hardly change, so they are read again only once a day."""
-        settled = today - 1 if today == self._today else 0
-        self._update, self._today = self._shared.update, today
-        self._days = {day: spend for day, spend in self._days.items() if day < settled}
-        self._purses = {name: purse for name, purse in self._purses.items() if today in purse.days}
-        for name, purse in self._purses.items():
-            self._count(name, purse)
 
-    def _count(self, key_name: str, purse: _Purse) -> None:
-        for day in purse.days:
-            if day not in self._days:
-                self._days[day] = spend_by_key(self._shared.day(day))
-        rolled_up = sum(nano_usd(self._days[day].get(key_name, 0)) for day in purse.days)
-        if rolled_up != purse.rolled_up:
-            purse.rolled_up, purse.spent, purse.since_roll_up = rolled_up, max(purse.spent, rolled_up), 0
-
-
-def _period(key: ApiKey, today: int) -> range:
-    if key.budget_period == "day":
+def _days(period: BudgetPeriod, today: int) -> range:
+    if period == "day":
         return range(today, today + 1)
-    first = (_EPOCH + timedelta(today)).replace(day=1)
-    return range((first - _EPOCH).days, ((first + timedelta(31)).replace(day=1) - _EPOCH).days)
+    first = date_of(today).replace(day=1)
+    return range(day_of(first), day_of((first + timedelta(31)).replace(day=1)))

@@ -1,4 +1,4 @@
-"""From the model that a request names, and what each model can take, to the models that may answer."""
+"""From a request's target, and what each model can take, to the models that may answer."""
 
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
@@ -7,6 +7,7 @@ from turnout.config.load import Config
 from turnout.domain.errors import Refused
 from turnout.domain.facts import Ask, Caller
 from turnout.routing.eligibility import NOT_ALLOWED, ineligible
+from turnout.routing.target import Target
 
 
 class Candidates(NamedTuple):
@@ -15,40 +16,40 @@ class Candidates(NamedTuple):
     healthy: tuple[str, ...]
     """Those of `able` that are healthy, or all of them if none is."""
     baseline: str
-    """The baseline, or else the strongest of `healthy`."""
+    """The baseline, or else the model of `healthy` that takes its place."""
     ineligible: dict[str, str]
 
 
-def named_model(config: Config, name: str) -> str | None:
-    """The catalogue model that a request's `model` means, or None to route. An unknown name is a 404."""
-    name = config.settings.routing.aliases.get(name, name)
-    if name != "auto" and name not in config.catalog:
-        message = "no model has that name: ask for 'auto' or a model in /v1/models, or set routing.aliases"
-        raise Refused(message, code="model_not_found", status=404, field="model")
-    return None if name == "auto" else name
-
-
 def candidates(
-    config: Config, ask: Ask, caller: Caller, unhealthy: Collection[str], untranslatable: Mapping[str, str]
+    config: Config,
+    target: Target,
+    ask: Ask,
+    caller: Caller,
+    unhealthy: Collection[str],
+    untranslatable: Mapping[str, str],
 ) -> Candidates:
-    """Raises `Refused` when the named model, or every model, cannot take the request."""
-    named = named_model(config, ask.model)
+    """Raises `Refused` when the named model, or every model of the application, cannot take the request."""
+    application, named = target
     if named is not None and named not in config.models:
         raise Refused(f"{named} is an embedding model: call /v1/embeddings", code="wrong_api", field="model")
-    reasons = ineligible(config, ask, caller, untranslatable)
-    if named in reasons or len(reasons) == len(config.models):
-        reasons = ineligible(config, ask, caller, untranslatable, lenient=True)
-    if named in reasons or len(reasons) == len(config.models):
+    models, baselines = application.models, frozenset({application.baseline})
+    if named is not None:
+        models, baselines = {**models, named: config.models[named]}, config.baselines
+    for lenient in (False, True):
+        reasons = ineligible(models.values(), baselines, ask, caller, untranslatable, lenient=lenient)
+        if named not in reasons and len(reasons) < len(models):
+            break
+    else:
         raise refusal({named: reasons[named]} if named else reasons)
-    able = tuple(name for name in config.models if name not in reasons)
+    able = tuple(name for name in models if name not in reasons)
     healthy = tuple(name for name in able if name not in unhealthy) or able
-    baseline = (
-        config.baseline if config.baseline in healthy else max(healthy, key=config.strength.__getitem__)
-    )
+    baseline = next((name for name in application.by_preference if name in healthy), healthy[0])
+    outside = f"it is not among the models of {application.name}"
+    reasons |= {name: outside for name in config.models if name not in models}
     return Candidates(named, able, healthy, baseline, reasons)
 
 
-def refusal(reasons: Mapping[str, str]) -> Refused:
+def refusal(reasons: Mapping[str, str], opening: str = "no model can take this request") -> Refused:
     causes = {name: reason for name, reason in reasons.items() if reason != NOT_ALLOWED}
     if not causes:
         message = f"this API key may not use {', '.join(reasons)}"
@@ -56,4 +57,4 @@ def refusal(reasons: Mapping[str, str]) -> Refused:
     listed = "; ".join(f"{name}: {reason}" for name, reason in causes.items())
     too_long = all("context holds" in reason for reason in causes.values())
     code = "context_length_exceeded" if too_long else "no_eligible_model"
-    return Refused(f"no model can take this request ({listed})", code=code)
+    return Refused(f"{opening} ({listed})", code=code)

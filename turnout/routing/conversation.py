@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from turnout.domain.facts import Ask, Caller
-from turnout.domain.ids import NO_SESSION, Keyring
+from turnout.domain.ids import NO_SESSION, Keyring, scoped
 
 HASHED_CHARS = 4096
 """Of a longer text, its length and this much of each end are hashed."""
@@ -18,7 +18,10 @@ class Conversation(NamedTuple):
     """Whether an earlier turn may have put it on a model."""
 
 
-def conversation_of(ask: Ask, caller: Caller, keyring: Keyring, nonce: bytes) -> Conversation:
+def conversation_of(
+    ask: Ask, caller: Caller, application: str, keyring: Keyring, nonce: bytes
+) -> Conversation:
+    """No two API keys, and no two applications, share a conversation or a session."""
     user = caller.user_id or ask.user
     later_turn = ask.first_answer is not None
     if caller.session_id:
@@ -29,8 +32,9 @@ def conversation_of(ask: Ask, caller: Caller, keyring: Keyring, nonce: bytes) ->
         known_by = ["exchange", _ends(ask.first_answer), *_opening(ask)]
     else:
         return Conversation(keyring.digest("alone", nonce.hex()), NO_SESSION, continues=False)
+    known_by[0] = scoped(known_by[0], application)
     conversation = keyring.digest(caller.key_name, *known_by)
-    session = keyring.digest(caller.key_name, "user", user) if user else conversation
+    session = keyring.digest(caller.key_name, scoped("user", application), user) if user else conversation
     return Conversation(conversation, session, continues=later_turn or bool(caller.session_id))
 
 

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from turnout.config.application import Application
 from turnout.domain.events import Arm, RequestEvent, Stay
 from turnout.semantics.reading import Reading
 
@@ -24,6 +25,7 @@ class Choice(NamedTuple):
 
 
 class Decision(msgspec.Struct, frozen=True, kw_only=True):
+    application: Application
     event: RequestEvent
     fallback_chain: tuple[str, ...]
     """Eligible models only, in the order to try them after `event.model`."""
@@ -35,6 +37,7 @@ class Decision(msgspec.Struct, frozen=True, kw_only=True):
     def explained(self) -> dict[str, Any]:
         event = self.event
         return {
+            "application": event.application,
             "model": event.model,
             "fallback_chain": list(self.fallback_chain),
             "reason": event.reason,

@@ -1,9 +1,8 @@
 """Which models can take a request."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 
-from turnout.config.catalog import Model
-from turnout.config.load import Config
+from turnout.config.model import Model
 from turnout.domain.facts import Ask, Caller
 
 LEAST_TOKEN_SHARE = 0.75
@@ -14,16 +13,23 @@ NOT_ALLOWED = "the API key may not use it"
 
 
 def ineligible(
-    config: Config, ask: Ask, caller: Caller, untranslatable: Mapping[str, str], *, lenient: bool = False
+    models: Iterable[Model],
+    baselines: Collection[str],
+    ask: Ask,
+    caller: Caller,
+    untranslatable: Mapping[str, str],
+    *,
+    lenient: bool = False,
 ) -> dict[str, str]:
-    """Each chat model that cannot take the request, and why."""
+    """Each of the models that cannot take the request, and why. A baseline supports what it does not list."""
     input_tokens = int(ask.input_tokens * LEAST_TOKEN_SHARE) if lenient else ask.input_tokens
     requires = ask.requires - LEFT_TO_THE_PROVIDER if lenient else ask.requires
     reasons = {}
-    for name, model in config.models.items():
+    for model in models:
+        name = model.name
         if caller.allowed_models is not None and name not in caller.allowed_models:
             reasons[name] = NOT_ALLOWED
-        elif name != config.baseline and (missing := requires - model.support_keys):
+        elif name not in baselines and (missing := requires - model.support_keys):
             reasons[name] = f"it does not list {', '.join(sorted(missing))} under supports"
         elif reason := untranslatable.get(name) or _too_small(model, input_tokens, ask.max_output_tokens):
             reasons[name] = reason

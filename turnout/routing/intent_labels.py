@@ -1,7 +1,7 @@
 """Keeps the intents that callers send to a bounded set of clean labels."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Callable
 
 from turnout.domain.names import label_key
 from turnout.domain.times import DAY_MS
@@ -17,7 +17,7 @@ class IntentLabels:
     def __init__(self) -> None:
         self._last_used_ms: dict[str, int] = {}
 
-    def admit(self, intent: str, declared: Collection[str], now_ms: int) -> str | None:
+    def admit(self, intent: str, is_declared: Callable[[str], bool], now_ms: int) -> str | None:
         """The label to record, or None. An intent that the operator has declared is always admitted."""
         label = _UNPRINTABLE.sub(" ", intent[: MAX_INTENT_CHARS + 1]).strip()
         if not label or len(intent) > MAX_INTENT_CHARS:
@@ -26,7 +26,7 @@ class IntentLabels:
         if used.pop(label, None) is None and len(used) >= MAX_INTENTS:
             idlest = next(iter(used))
             if now_ms - used[idlest] < DAY_MS:
-                return label_key(label) if label_key(label) in declared else None
+                return label_key(label) if is_declared(label_key(label)) else None
             del used[idlest]
         used[label] = now_ms
         return label

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from turnout.config.catalog import Model
+from turnout.config.model import Model
 from turnout.domain.names import label_key
 from turnout.policy.rule_states import Adjustments
 from turnout.semantics.intents import Needs

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
-from turnout.config.load import Config
+from turnout.config.application import Application
 from turnout.domain.events import RequestEvent, Situation, Stay, Usage
 from turnout.domain.names import label_key
 from turnout.policy.mix import TYPICAL_OUTPUT_TOKENS
@@ -24,27 +24,28 @@ def stay_after(event: RequestEvent, now_ms: int) -> Stay:
     return Stay(
         conversation=event.conversation,
         time_ms=now_ms,
+        episode=event.episode,
         model=event.model,
         probabilities=event.probabilities,
         randomised=event.randomised,
         pinned=pinned,
         intent=situation.intent,
-        prior_model=event.model if pinned else situation.prior_model,
-        prior_source="rule" if pinned else situation.prior_source,
+        suggested_model=event.model if pinned else situation.suggested_model,
+        suggested_by="rule" if pinned else situation.suggested_by,
         rule_id=situation.rule_id,
         rule_edition=situation.rule_edition,
     )
 
 
-def outlasts_its_turn(config: Config, pin: RequestEvent, known: Stay | None) -> bool:
-    """A pinned rule starts a stay or moves one up. Other pins end when the caller or their cause says."""
-    moves_up = known is None or config.strength[pin.model] > config.strength.get(known.model, -1)
-    return config.settings.session_stickiness and pin.reason == "pinned-rule" and moves_up
+def outlasts_its_turn(application: Application, pin: RequestEvent, known: Stay | None) -> bool:
+    """After a pinned rule has answered, a conversation stays on that model, or on its stronger one."""
+    moves_up = known is None or application.strength[pin.model] > application.strength.get(known.model, -1)
+    return application.settings.session_stickiness and pin.reason == "pinned-rule" and moves_up
 
 
 def follows_up(stay: Stay, situation: Situation, reading: Reading) -> bool:
-    """Whether a turn gives no sign of needing more: it is short, no harder, and has no belief of its own."""
-    if situation.prior_model is not None or situation.prompt_chars > FOLLOW_UP_CHARS:
+    """Whether a turn gives no sign of needing more: it is short, no harder, and has no suggestion of its own."""
+    if situation.suggested_model is not None or situation.prompt_chars > FOLLOW_UP_CHARS:
         return False
     same_intent = label_key(situation.intent) == label_key(stay.intent)
     plain = reading.needs.difficulty <= Needs().difficulty
@@ -54,24 +55,27 @@ def follows_up(stay: Stay, situation: Situation, reading: Reading) -> bool:
 
 def as_first_drawn(stay: Stay, situation: Situation) -> Situation:
     """A follow-up, as a request of the kind that put the conversation on its model."""
-    if stay.prior_model is not None and stay.prior_model not in situation.eligible:
+    if stay.suggested_model is not None and stay.suggested_model not in situation.eligible:
         return situation
     return replace(
         situation,
         intent=stay.intent,
-        prior_model=stay.prior_model,
-        prior_source=stay.prior_source,
+        suggested_model=stay.suggested_model,
+        suggested_by=stay.suggested_by,
         rule_id=stay.rule_id,
+        observed=False,
         rule_edition=stay.rule_edition,
     )
 
 
-def stays(config: Config, stay: Stay, situation: Situation, distribution: Mapping[str, float]) -> bool:
+def stays(
+    application: Application, stay: Stay, situation: Situation, distribution: Mapping[str, float]
+) -> bool:
     """False when this turn needs a stronger model than the turn that chose `stay.model` did."""
-    strength = config.strength
-    believed = situation.prior_model or situation.baseline
-    believed_before = strength.get(stay.prior_model or situation.baseline, 0)
-    if strength[believed] > max(strength[stay.model], believed_before):
+    strength = application.strength
+    suggested = situation.suggested_model or situation.baseline
+    suggested_before = strength.get(stay.suggested_model or situation.baseline, 0)
+    if strength[suggested] > max(strength[stay.model], suggested_before):
         return False
     favourite = max(distribution, key=distribution.__getitem__)
     fallen = distribution.get(stay.model, 0) < RETREATED * stay.probabilities.get(stay.model, 0)
@@ -79,7 +83,7 @@ def stays(config: Config, stay: Stay, situation: Situation, distribution: Mappin
 
 
 def worth_switching(
-    config: Config, stay: Stay, situation: Situation, distribution: Mapping[str, float], now_ms: int
+    application: Application, stay: Stay, situation: Situation, distribution: Mapping[str, float], now_ms: int
 ) -> dict[str, float]:
     """The distribution, with the chance of each switch that is not allowed or would not pay left on the stay.
 
@@ -92,12 +96,12 @@ def worth_switching(
 
     def price(name: str, cached_tokens: int = 0) -> float:
         usage = Usage(input_tokens=tokens, cached_tokens=cached_tokens, output_tokens=TYPICAL_OUTPUT_TOKENS)
-        return config.models[name].prices.cost_usd(usage)
+        return application.models[name].prices.cost_usd(usage)
 
     def may_move(name: str) -> bool:
-        if config.strength[name] > config.strength[stay.model]:
+        if application.strength[name] > application.strength[stay.model]:
             return True
-        if config.settings.session_stickiness:
+        if application.settings.session_stickiness:
             return False
         return not warm or price(name) < price(stay.model, earlier_tokens)
 

@@ -1,9 +1,10 @@
-"""The starting belief about a request where no rule of the operator's applies."""
+"""The model that is suggested for a request before any evidence, and how the catalogue suggests one."""
 
 from collections.abc import Mapping, Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-from turnout.config.catalog import Model
+from turnout.config.model import Model
+from turnout.domain.events import Source
 from turnout.policy.rule_states import Adjustments
 from turnout.routing.semantic_match import match
 from turnout.rules.induced import INDUCED
@@ -12,7 +13,7 @@ from turnout.semantics.reading import Reading
 
 class Suggestion(NamedTuple):
     model: str
-    source: Literal["rule", "capability", "semantic"]
+    source: Source
     reason: str
     rule_id: str | None = None
     fallback_chain: tuple[str, ...] | None = None

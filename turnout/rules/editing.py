@@ -7,7 +7,7 @@ import msgspec
 
 from turnout.config.document import MAX_DOCUMENT_BYTES
 from turnout.config.load import Config
-from turnout.config.rules import MAX_RULES, Rule, rule_faults
+from turnout.config.rules import MAX_RULES, Rule
 from turnout.domain.errors import Refused
 from turnout.rules.in_force import RuleChanges, rules_in_force
 
@@ -28,7 +28,9 @@ def checked_edit(config: Config, stored: RuleChanges, changes: Mapping[str, Rule
             raise Refused(message, code="rule_has_children", status=409, field="parent")
     if len(given) + len(others) > MAX_RULES:
         raise Refused(f"there may be at most {MAX_RULES} rules", code="too_many_rules", status=409)
-    for (_, *at), problem in rule_faults([*given, *others], config.models):
+    for (index, *at), problem in config.rule_faults([*given, *others]):
+        if int(index) >= len(given) and at[0] != "parent":  # the files may have moved on from under it
+            continue
         field = ".".join(map(str, at))
         raise Refused(f"{field}: {problem}", code="invalid_rule", field=field)
 
@@ -58,3 +60,8 @@ def require_changes_survive(running: Config, reloaded: Config, stored: RuleChang
             "mend the files, or that change"
         )
         raise Refused(message, code="rule_would_be_lost", status=409)
+    known = {problem for _, problem in running.rule_faults(rules_in_force(running, stored))}
+    for _, problem in reloaded.rule_faults(rules_in_force(reloaded, stored)):
+        if problem not in known:
+            message = f"with the changes made through the API, {problem}"
+            raise Refused(message, code="rule_would_be_lost", status=409)

@@ -13,14 +13,19 @@ RuleChanges = Mapping[str, dict[str, Any] | None]
 
 
 def rules_in_force(config: Config, stored: RuleChanges) -> list[Rule]:
-    """The files' rules with the API's changes over them. One whose model or parent has gone is left out."""
+    """Those of `written_rules` whose model is still in the catalogue."""
+    return [rule for rule in written_rules(config, stored) if rule.action.model in config.models]
+
+
+def written_rules(config: Config, stored: RuleChanges) -> list[Rule]:
+    """The files' rules with the API's changes over them. One whose parent has gone is left out."""
     rules = {rule.id: rule for rule in config.rules}
     for rule_id, written in stored.items():
         try:
             rules[rule_id] = Rule.model_validate(written)
         except ValidationError:  # None, which deletes it
             rules.pop(rule_id, None)
-    return [rule for rule in rules.values() if rule.action.model in config.models and lineage_of(rule, rules)]
+    return [rule for rule in rules.values() if lineage_of(rule, rules)]
 
 
 def lineage_of(rule: Rule, rules: Mapping[str, Rule]) -> list[Rule]:

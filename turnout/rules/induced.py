@@ -2,19 +2,19 @@
 
 from typing import Literal
 
-from turnout.config.load import Config
+from turnout.config.application import Application
 from turnout.config.rules import Action, Condition, Rule
 
-INDUCED = "induced:"
+INDUCED, LEARNED = "induced:", "learned:"
 
 
-def induced_rules(config: Config) -> list[Rule]:
+def induced_rules(application: Application) -> list[Rule]:
     """What `capabilities` say, as rules: each goes to the cheapest model that lists it."""
-    if config.settings.rule_engine.cold_start_mode == "baseline":
+    if application.settings.rule_engine.cold_start_mode == "baseline":
         return []
     cheapest: dict[str, str] = {}
-    for model in sorted(config.models.values(), key=lambda model: model.price_per_1k):
-        for capability in model.capability_keys:
+    for model in sorted(application.models.values(), key=lambda model: model.price_per_1k):
+        for capability in () if model.name in application.dearer else model.capability_keys:
             cheapest.setdefault(capability, model.name)
     return [
         intent_rule(INDUCED + capability, capability, model, "induced")
@@ -27,6 +27,3 @@ def intent_rule(rule_id: str, intent: str, model: str, origin: Literal["induced"
     # Not validated: with its prefix, an id may be longer than an operator's.
     condition = Condition(intent=(intent,))
     return Rule.model_construct(id=rule_id, condition=condition, action=Action(model=model), origin=origin)
-
-
-LEARNED = "learned:"

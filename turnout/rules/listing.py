@@ -1,16 +1,15 @@
 """Every rule in force, as a person reads it: the operator's, the induced and the learned."""
 
-from collections.abc import Iterator
-from datetime import UTC, datetime
+from collections.abc import Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
-from turnout.config.load import Config
+from turnout.config.application import Application
 from turnout.config.rules import Rule
 from turnout.domain.names import label_key
+from turnout.domain.times import timestamp
 from turnout.policy.chances import Policy
 from turnout.policy.rule_states import RuleState, starting_state
 from turnout.policy.snapshot import Snapshot
-from turnout.rules.in_force import RuleChanges, rules_in_force
 from turnout.rules.induced import LEARNED, induced_rules, intent_rule
 
 MIN_LEARNED_SHARE = 0.15
@@ -35,8 +34,7 @@ class ListedRule(NamedTuple):
             rule["condition"]["prompt_length_chars"] = bounds
         rule["confidence"] = self.standing.confidence
         if self.standing.updated_ms is not None:
-            time = datetime.fromtimestamp(self.standing.updated_ms // 1000, UTC)
-            rule["last_updated"] = time.isoformat().replace("+00:00", "Z")
+            rule["last_updated"] = timestamp(self.standing.updated_ms)
         return rule
 
     def stats(self) -> dict[str, Any]:
@@ -64,19 +62,19 @@ class ListedRule(NamedTuple):
         return {"min": low, "max": high}
 
 
-def list_rules(config: Config, stored: RuleChanges, snapshot: Snapshot) -> list[ListedRule]:
-    """The operator's rules in their order, then the induced ones, then what the policy has learned."""
+def list_rules(rules: Sequence[Rule], application: Application, snapshot: Snapshot) -> list[ListedRule]:
+    """The operator's `rules`, then the induced and the learned, as they fare in one application."""
     given = [
-        ListedRule(rule, snapshot.rules.state(starting_state(rule, config.baseline), rule.id))
-        for rule in (*rules_in_force(config, stored), *induced_rules(config))
+        ListedRule(rule, snapshot.rules.state(starting_state(rule, application), rule.id))
+        for rule in (*rules, *induced_rules(application))
     ]
-    return [*given, *_learned(config, snapshot)]
+    return [*given, *_learned(application, snapshot)]
 
 
-def _learned(config: Config, snapshot: Snapshot) -> Iterator[ListedRule]:
-    for intent, mix in sorted(Policy(snapshot, config).table().items()):
+def _learned(application: Application, snapshot: Snapshot) -> Iterator[ListedRule]:
+    for intent, mix in sorted(Policy(snapshot, application).table().items()):
         for model, share in sorted(mix.items(), key=lambda entry: -entry[1]):
-            if model != config.baseline and share >= MIN_LEARNED_SHARE:
+            if model != application.baseline and share >= MIN_LEARNED_SHARE:
                 rule_id = f"{LEARNED}{label_key(intent)}:{model}"
                 standing = snapshot.rules.states.get(rule_id, RuleState())
                 yield ListedRule(intent_rule(rule_id, intent, model, "learned"), standing, round(share, 3))

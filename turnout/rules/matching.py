@@ -12,6 +12,7 @@ from turnout.rules.keywords import Keywords, Text
 class Facts(NamedTuple):
     """What conditions read. `intent` and `region` are in `label_key` form."""
 
+    application: str
     intent: str
     chars: int
     text: Text
@@ -20,7 +21,9 @@ class Facts(NamedTuple):
 
 class Rulebook:
     def __init__(self, rules: Sequence[Rule]) -> None:
-        by_id = {rule.id: rule for rule in rules}
+        self.by_id = by_id = {rule.id: rule for rule in rules}
+        self.rates = {rule.id: rule.rate_limit for rule in rules if rule.rate_limit}
+        self.intents = {label_key(intent) for rule in rules for intent in rule.condition.intent or ()}
         tests = {rule.id: _Test(rule.condition) for rule in rules}
         positions = {rule.id: index for index, rule in enumerate(rules)}
         lineages = [lineage for rule in rules if (lineage := lineage_of(rule, by_id))]
@@ -42,6 +45,7 @@ class Rulebook:
 
 class _Test:
     def __init__(self, condition: Condition) -> None:
+        self._applications = condition.application and frozenset(condition.application)
         self._intents = condition.intent and frozenset(map(label_key, condition.intent))
         self._regions = condition.region and frozenset(map(label_key, condition.region))
         self._length = condition.prompt_length_chars
@@ -49,6 +53,8 @@ class _Test:
         self._opposite = _Test(condition.NOT) if condition.NOT else None
 
     def passes(self, facts: Facts, with_length: bool = True) -> bool:
+        if self._applications and facts.application not in self._applications:
+            return False
         if self._intents and facts.intent not in self._intents:
             return False
         if self._regions and facts.region not in self._regions:

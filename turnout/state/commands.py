@@ -2,8 +2,13 @@
 
 from typing import Any, Literal
 
-from turnout.domain.events import Event
-from turnout.state.critic_runs import CriticRun
+from msgspec import field
+
+from turnout.domain.events import Event, Record
+from turnout.domain.ids import DEFAULT_APPLICATION
+from turnout.domain.tally import Counts
+from turnout.policy.snapshot import Snapshot
+from turnout.state.critic_runs import CriticRun, Verdict
 
 MAX_COMMAND_BYTES = 4_000_000
 """As JSON, and well under the control topic's limit for a message."""
@@ -25,7 +30,7 @@ class ChangeRules(BaseCommand, frozen=True, kw_only=True, tag="change_rules"):
 
 
 class Reload(BaseCommand, frozen=True, kw_only=True, tag="reload"):
-    """What the files say, with `${NAME}` unexpanded and with no secret. See `config.reload`."""
+    """What the files say, with `${NAME}` unexpanded and with no secret. See `state.reload`."""
 
     read_ms: int
     """By the wall clock. A process whose own files are newer than this keeps to them."""
@@ -38,6 +43,7 @@ class Reload(BaseCommand, frozen=True, kw_only=True, tag="reload"):
 
 
 class SetOverride(BaseCommand, frozen=True, kw_only=True, tag="set_override"):
+    application: str = DEFAULT_APPLICATION
     intent: str
     model: str | None
     """None deletes the override."""
@@ -45,16 +51,37 @@ class SetOverride(BaseCommand, frozen=True, kw_only=True, tag="set_override"):
 
 
 class SetMode(BaseCommand, frozen=True, kw_only=True, tag="set_mode"):
+    application: str | None = None
+    """None is every one, and those that are added later."""
     mode: Mode
-    held: dict[str, Any] | None = None
-    """The snapshot to serve while frozen. It travels here so that a rollback needs no worker."""
+    versions: dict[str, int] = field(default_factory=dict)
+    """By application, the version in force when it was frozen."""
+    held: Snapshot | None = None
+    """What a rollback restores. It travels here, since a worker may be retiring that version meanwhile."""
+
+
+class StartingEvidence(Record, frozen=True, kw_only=True):
+    """Sums of graded answers' differences from the baseline's, and no text."""
+
+    baseline: str = ""
+    rows: int = 0
+    counts: Counts = field(default_factory=dict)
 
 
 class WarmStart(BaseCommand, frozen=True, kw_only=True, tag="warm_start"):
+    application: str = DEFAULT_APPLICATION
     source: str
     """A hash of the graded rows, so that the same file given twice counts once."""
-    evidence: dict[str, Any]
+    evidence: StartingEvidence = StartingEvidence()
     """Empty withdraws what that source gave."""
 
 
-Command = ChangeRules | Reload | SetOverride | SetMode | WarmStart | CriticRun
+class Remember(BaseCommand, frozen=True, kw_only=True, tag="remember"):
+    """Sent by a gateway whose config has a baseline for `default`, or a model, that the log does not know."""
+
+    baseline: str
+    fingerprints: dict[str, str]
+
+
+OperatorCommand = ChangeRules | Reload | SetOverride | SetMode | WarmStart
+Command = OperatorCommand | Remember | CriticRun | Verdict

@@ -1,25 +1,34 @@
-"""Operators' commands, and the one fold from their log to the state in force."""
+"""The one fold from the log of commands to the state in force."""
 
-from typing import Any
+from typing import Any, get_args
 
 import msgspec
 from msgspec.structs import replace
 
+from turnout.config.application import Remembered
 from turnout.domain.names import label_key
+from turnout.policy.findings import Findings
+from turnout.policy.snapshot import Snapshot
+from turnout.state import version_1
 from turnout.state.commands import (
     ChangeRules,
     Command,
     Mode,
+    OperatorCommand,
     Reload,
+    Remember,
     SetMode,
     SetOverride,
     WarmStart,
 )
-from turnout.state.critic_runs import CriticRun, after
+from turnout.state.critic_runs import CriticRun, Verdict
 
 MAX_HISTORY = 200
 MAX_WARM_STARTS = 16
 MAX_OVERRIDES = 200
+"""These two are for each application."""
+
+_decode = msgspec.json.Decoder(Command).decode
 
 
 class Change(msgspec.Struct, frozen=True):
@@ -28,32 +37,67 @@ class Change(msgspec.Struct, frozen=True):
     id: str
     time_ms: int
     summary: str
+    application: str | None
+    """None if it touched them all."""
+
+
+class Steering(msgspec.Struct, frozen=True, kw_only=True):
+    """What the commands say of one application."""
+
+    mode: Mode = "learning"
+    held: Snapshot | int | None = None
+    """The snapshot, or the number of the version, that is in force whatever is newer."""
+    overrides: dict[str, SetOverride] = {}
+    """By the `label_key` of the intent."""
+    warm_starts: dict[str, WarmStart] = {}
+    verdict: Verdict | None = None
+
+    @property
+    def findings(self) -> Findings | None:
+        """The critic's findings in force."""
+        return self.verdict.findings if self.verdict else None
+
+
+_UNSTEERED = {mode: Steering(mode=mode) for mode in get_args(Mode)}
 
 
 class Control(msgspec.Struct, frozen=True, kw_only=True):
     mode: Mode = "learning"
-    held: dict[str, Any] | None = None
+    """The last that was set for all applications. `of` gives the one in force."""
+    steerings: dict[str, Steering] = {}
     rules: dict[str, dict[str, Any] | None] = {}
     """Changes that lie over the files' rules."""
     rules_revision: int = 0
     """Counts each `ChangeRules`, so that two replicas cannot each make half of an invalid set."""
     reload: Reload | None = None
-    overrides: dict[str, SetOverride] = {}
-    """By the `label_key` of the intent."""
-    warm_starts: dict[str, WarmStart] = {}
+    remembered: Remembered = Remembered()
     critic: CriticRun | None = None
     history: tuple[Change, ...] = ()
 
-    @property
-    def findings(self) -> dict[str, Any] | None:
-        """The critic's findings in force."""
-        return self.critic.verdict.findings if self.critic and self.critic.verdict else None
+    def of(self, application: str) -> Steering:
+        return self.steerings.get(application) or _UNSTEERED[self.mode]
+
+
+def read_commands(raw: bytes) -> list[Command]:
+    """What a record of the control log says. Raises `ValueError` or `LookupError` if it is not Turnout's."""
+    command: Command = _decode(raw)
+    return version_1.commands_of(command, raw) if command.schema_version == 1 else [command]
 
 
 def fold(control: Control, command: Command) -> Control:
     """The state after one more command. A command that is delivered twice takes effect once."""
-    if isinstance(command, CriticRun):  # it is no operator's change, so the audit trail leaves it out
-        return replace(control, critic=after(control.critic, command))
+    match command:  # these are no operator's changes, so the audit trail leaves them out
+        case CriticRun():
+            return replace(control, critic=command)
+        case Verdict(application=application):
+            known = control.of(application).verdict
+            is_stale = known is not None and known.time_ms > command.time_ms
+            return control if is_stale else _steered(control, application, verdict=command)
+        case Remember():
+            first = command.fingerprints | control.remembered.first_fingerprints
+            return replace(
+                control, remembered=Remembered(baseline=command.baseline, first_fingerprints=first)
+            )
     if any(change.id == command.id for change in control.history):
         return control
     if isinstance(command, ChangeRules):
@@ -61,13 +105,12 @@ def fold(control: Control, command: Command) -> Control:
             return control
         control = replace(control, rules_revision=control.rules_revision + 1)
     control, summary = _apply(control, command)
-    history = (*control.history, Change(command.id, command.time_ms, summary))
+    touched = None if isinstance(command, ChangeRules | Reload) else command.application
+    history = (*control.history, Change(command.id, command.time_ms, summary, touched))
     return replace(control, history=history[-MAX_HISTORY:])
 
 
-def _apply(
-    control: Control, command: ChangeRules | Reload | SetOverride | SetMode | WarmStart
-) -> tuple[Control, str]:
+def _apply(control: Control, command: OperatorCommand) -> tuple[Control, str]:
     match command:
         case ChangeRules(rules=rules, forget=forget):
             summary = ", ".join(f"{'set' if rule else 'deleted'} rule {name}" for name, rule in rules.items())
@@ -78,24 +121,48 @@ def _apply(
             return replace(control, rules=kept_rules), summary[:500]
         case Reload():
             return replace(control, reload=command), "reloaded the files"
-        case SetOverride(intent=intent, model=model):
+        case SetOverride(application=application, intent=intent, model=model):
             overrides = {
                 key: override
-                for key, override in (control.overrides | {label_key(intent): command}).items()
+                for key, override in (
+                    control.of(application).overrides | {label_key(intent): command}
+                ).items()
                 if override.model and (override.expires_ms is None or override.expires_ms > command.time_ms)
             }
             summary = (
                 f"sent intent {intent} to {model}" if model else f"ended the override of intent {intent}"
             )
-            return replace(control, overrides=overrides), summary
-        case SetMode(mode=mode, held=held):
-            summary = f"set mode {mode}"
-            if held and mode == "frozen":
-                summary = f"froze the policy at version {held.get('version', 0)}"
-            return replace(control, mode=mode, held=held), summary
-        case WarmStart(source=source, evidence=evidence) if not evidence:
-            others = {name: given for name, given in control.warm_starts.items() if name != source}
-            return replace(control, warm_starts=others), "withdrew starting evidence"
-        case WarmStart(source=source):
-            kept = list((control.warm_starts | {source: command}).items())[-MAX_WARM_STARTS:]
-            return replace(control, warm_starts=dict(kept)), "gave starting evidence"
+            return _steered(control, application, overrides=overrides), summary
+        case SetMode():
+            return _with_mode(control, command), _mode_in_words(command)
+        case WarmStart(application=application, source=source):
+            given = control.of(application).warm_starts | {source: command}
+            kept = [(name, start) for name, start in given.items() if start.evidence.counts]
+            summary = "gave starting evidence" if command.evidence.counts else "withdrew starting evidence"
+            return _steered(control, application, warm_starts=dict(kept[-MAX_WARM_STARTS:])), summary
+
+
+def _with_mode(control: Control, command: SetMode) -> Control:
+    """The kill switch keeps what is held, so that freezing after it does not bring back the newest."""
+    holds: dict[str, Snapshot | int] = {**command.versions}
+    holds |= {name: each.held for name, each in control.steerings.items() if each.held is not None}
+    if command.held:
+        holds[command.held.application] = command.held
+    if command.application is None:
+        control = replace(control, mode=command.mode)
+    for name in [command.application] if command.application else {*control.steerings, *holds}:
+        held = None if command.mode == "learning" else holds.get(name)
+        control = _steered(control, name, mode=command.mode, held=held)
+    return control
+
+
+def _mode_in_words(command: SetMode) -> str:
+    versions = [command.held.version] if command.held else list(command.versions.values())
+    if command.mode == "frozen" and len(versions) == 1:
+        return f"froze the policy at version {versions[0]}"
+    return f"set mode {command.mode}"
+
+
+def _steered(control: Control, application: str, **changes: object) -> Control:
+    steering = replace(control.of(application), **changes)
+    return replace(control, steerings=control.steerings | {application: steering})

@@ -1,13 +1,14 @@
 """What the critic's runs leave behind: their record, when the next is due, and what the status says."""
 
-from datetime import UTC, datetime
 from typing import Any, Literal
 
 import msgspec
-from msgspec.structs import replace
 
 from turnout.config.settings import Settings
 from turnout.domain.events import Event, Record
+from turnout.domain.ids import DEFAULT_APPLICATION
+from turnout.domain.times import timestamp
+from turnout.policy.findings import Findings
 
 NO_TORCH = "torch is not installed: install Turnout with its critic extra"
 
@@ -39,22 +40,23 @@ class RequestKind(Record, frozen=True, kw_only=True):
     """The clearest cases. Turnout keeps no text, so look them up in the application's own logs."""
 
 
-class Verdict(Record, frozen=True, kw_only=True):
-    """How a run ended, if it ran to its end."""
+class Verdict(Event, frozen=True, kw_only=True, tag="critic_verdict"):
+    """A command of the control log: what a run made of one application. Only the latest need be kept."""
 
+    application: str = DEFAULT_APPLICATION
     time_ms: int
     result: Literal["adopted", "rejected", "too_few_ratings"]
     note: str
     ratings: int = 0
     parameters: int = 0
     gate: Gate | None = None
-    findings: dict[str, Any] | None = None
-    """The `learning.findings.Findings` in force after the run, which may be an earlier run's."""
+    findings: Findings | None = None
+    """Those in force after the run, which may be an earlier run's."""
     kinds: tuple[RequestKind, ...] = ()
 
 
 class CriticRun(Event, frozen=True, kw_only=True, tag="critic_run"):
-    """A command of the control log. The latest says all that there is to know, so no other need be kept."""
+    """A command of the control log: how the latest run, over all applications, has got on."""
 
     id: str
     time_ms: int
@@ -62,14 +64,6 @@ class CriticRun(Event, frozen=True, kw_only=True, tag="critic_run"):
     """`off` and `waiting` come before the first run, and start the schedule's clock."""
     started_ms: int
     problem: str | None = None
-    verdict: Verdict | None = None
-    """The latest that any run has reached."""
-
-
-def after(known: CriticRun | None, run: CriticRun) -> CriticRun:
-    """A record written by a process that had not seen the latest verdict does not undo it."""
-    verdicts = [record.verdict for record in (run, known) if record and record.verdict]
-    return replace(run, verdict=max(verdicts, key=lambda verdict: verdict.time_ms, default=None))
 
 
 def is_under_way(run: CriticRun | None, settings: Settings, now_ms: int) -> bool:
@@ -81,9 +75,11 @@ def due_ms(run: CriticRun, settings: Settings) -> int:
     return run.started_ms + round(settings.evolution_agent.training_interval_sec * 1000)
 
 
-def critic_status(run: CriticRun | None, settings: Settings, now_ms: int) -> dict[str, Any]:
+def critic_status(
+    run: CriticRun | None, verdict: Verdict | None, settings: Settings, now_ms: int
+) -> dict[str, Any]:
     """`state` is off, waiting, running, done or failed. A run that vanished counts as failed."""
-    state, problem, verdict = (run.state, run.problem, run.verdict) if run else ("waiting", None, None)
+    state, problem = (run.state, run.problem) if run else ("waiting", None)
     if state == "running" and not is_under_way(run, settings, now_ms):
         state, problem = "failed", "the run was interrupted"
     ran = run is not None and state not in ("off", "waiting")
@@ -91,9 +87,9 @@ def critic_status(run: CriticRun | None, settings: Settings, now_ms: int) -> dic
     return {
         "state": state,
         "note": problem or (verdict.note if verdict else "no run has finished yet"),
-        "last_run": _iso(run.started_ms) if run and ran else None,
-        "last_success": _iso(verdict.time_ms) if verdict else None,
-        "next_run": _iso(due_ms(run, settings)) if run and scheduled else None,
+        "last_run": timestamp(run.started_ms) if run and ran else None,
+        "last_success": timestamp(verdict.time_ms) if verdict else None,
+        "next_run": timestamp(due_ms(run, settings)) if run and scheduled else None,
         "result": verdict and verdict.result,
         "in_effect": verdict is not None and verdict.findings is not None,
         "ratings": verdict.ratings if verdict else 0,
@@ -101,7 +97,3 @@ def critic_status(run: CriticRun | None, settings: Settings, now_ms: int) -> dic
         "gate": msgspec.to_builtins(verdict and verdict.gate),
         "kinds": msgspec.to_builtins(verdict.kinds if verdict else ()),
     }
-
-
-def _iso(time_ms: int) -> str:
-    return datetime.fromtimestamp(time_ms / 1000, UTC).isoformat(timespec="seconds").replace("+00:00", "Z")

@@ -18,9 +18,9 @@ from turnout.config.document import Document
 from turnout.config.load import Config, Files, assemble, load_config
 from turnout.config.settings import Settings
 from turnout.domain.errors import ConfigError, TurnoutError
-from turnout.domain.ids import Keyring
-from turnout.state.commands import Reload
-from turnout.state.control import Control
+from turnout.domain.ids import DEFAULT_APPLICATION, Keyring
+from turnout.state.commands import Reload, Remember
+from turnout.state.shared import SharedState
 
 Setting = tuple[str, ...]
 
@@ -60,26 +60,27 @@ class LiveConfig:
         self._seen: str | None = None
         self._read_here: str | None = None
 
-    def is_behind(self, control: Control) -> bool:
-        return control.reload is not None and control.reload.id != self._seen
+    def is_behind(self, shared: SharedState) -> bool:
+        reload = shared.control.reload
+        return (reload is not None and reload.id != self._seen) or shared.remembered != self.config.remembered
 
-    def follow(self, control: Control) -> bool:
+    def follow(self, shared: SharedState) -> bool:
         """Whether `config` has changed. A reload that cannot be followed leaves it, and sets `problem`."""
-        reload, files = control.reload, self._own.files
-        if reload is None or reload.id == self._seen:
-            return False
-        self._seen = reload.id
-        if files is None or not self._outranks_files(reload, files):
-            return False
-        try:
-            self.config, locked = self._config_of(reload, files)
-        except TurnoutError as error:
-            self.problem = f"the last reload is not in force here: {error}"
-            return False
-        self.problem = None
-        if locked and self._keyring:
-            self.problem = f"refusing the API keys {', '.join(locked)}, which {files.path} does not hold here"
-        return True
+        before, reload = self.config, shared.control.reload
+        self.config = before.remembering(shared.remembered)
+        if reload is not None and reload.id != self._seen:
+            self._seen = reload.id
+            self._follow_reload(reload)
+        return self.config is not before
+
+    def unremembered(self, shared: SharedState, command_id: str, now_ms: int) -> Remember | None:
+        """The command that records the baseline and the models in force here, if the log lacks any of it."""
+        recorded, baseline = shared.control.remembered, self.config.applications[DEFAULT_APPLICATION].baseline
+        known = recorded.first_fingerprints
+        new = {name: model.fingerprint for name, model in self.config.models.items() if name not in known}
+        if not new and baseline == recorded.baseline:
+            return None
+        return Remember(id=command_id, time_ms=now_ms, baseline=baseline, fingerprints=new)
 
     def read_files(
         self, command_id: str, now_ms: int, wall_clock_ms: int
@@ -116,6 +117,19 @@ class LiveConfig:
         waiting = [path for path in kept if _get(read.settings, path) != _get(self._own.settings, path)]
         return reload, config, [".".join(path) for path in waiting]
 
+    def _follow_reload(self, reload: Reload) -> None:
+        files = self._own.files
+        if files is None or not self._outranks_files(reload, files):
+            return
+        try:
+            self.config, locked = self._config_of(reload, files)
+        except TurnoutError as error:
+            self.problem = f"the last reload is not in force here: {error}"
+            return
+        self.problem = None
+        if locked and self._keyring:
+            self.problem = f"refusing the API keys {', '.join(locked)}, which {files.path} does not hold here"
+
     def _outranks_files(self, reload: Reload, files: Files) -> bool:
         if reload.id == self._read_here:
             return True
@@ -142,7 +156,8 @@ class LiveConfig:
         models, rules = Document(files.models.name, reload.models), Document("rules", reload.rules)
         config = assemble(settings, source, models, rules, self._env)
         cost = Document("cost config", reload.cost).validate(CostRates)
-        config = dataclasses.replace(config, cost=cost, files=dataclasses.replace(files, models=models))
+        files = dataclasses.replace(files, models=models)
+        config = dataclasses.replace(config, cost=cost, remembered=self.config.remembered, files=files)
         self._check(config)
         return config, locked
 

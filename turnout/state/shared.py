@@ -1,62 +1,64 @@
 """All that a gateway knows: the policy, control and sessions logs, folded the same on both transports."""
 
-import zlib
+from functools import reduce
 
 import msgspec
 from cachetools import LRUCache
+from msgspec.structs import replace
 
+from turnout.config.application import Remembered
 from turnout.domain.events import DayTotals, Escalation, Stay
+from turnout.domain.ids import DEFAULT_APPLICATION
 from turnout.domain.times import HOUR_MS
-from turnout.policy.records import Update
+from turnout.policy.records import Update, key_parts
 from turnout.policy.snapshot import Snapshot
-from turnout.state.commands import Command
-from turnout.state.control import Control, fold
+from turnout.state.control import Control, fold, read_commands
+from turnout.state.policy_log import PolicyLog
+from turnout.state.spending import Spending
 
 MAX_CONVERSATIONS = 100_000
 """Beyond this many, the conversations and escalations that were used least recently are forgotten."""
 STAY_MS = 6 * HOUR_MS
 
-_read_command = msgspec.json.Decoder(Command).decode
 _read_stay = msgspec.msgpack.Decoder(Stay).decode
 _read_session = msgspec.json.Decoder(Escalation | Stay).decode
 
 
 class SharedState:
-    """For a record that is not Turnout's, a `read_` method raises `ValueError` and changes nothing."""
+    """For a record that is not Turnout's, a `read_` method raises and changes nothing."""
 
     def __init__(self) -> None:
         self.control = Control()
-        self.update = Update()
-        self._newest = Snapshot()
-        self._held: Snapshot | None = None
-        self._versions: dict[int, bytes] = {}
-        self._days: dict[int, bytes] = {}
+        self.is_current = True
+        """False while the logs are still being read, so that commands may be missing."""
+        self.spending = Spending()
+        self._logs: dict[str, PolicyLog] = {}
         self._stays: LRUCache[str, bytes] = LRUCache(MAX_CONVERSATIONS)  # packed, for their number
         self._escalations: LRUCache[str, int] = LRUCache(MAX_CONVERSATIONS)
 
-    @property
-    def snapshot(self) -> Snapshot:
+    def log(self, application: str) -> PolicyLog:
+        """Ask only for an application that is in the config or in `logs`."""
+        return self._logs.get(application) or self._logs.setdefault(application, PolicyLog(application))
+
+    def logs(self) -> dict[str, PolicyLog]:
+        """By application, whether or not it is still in the config."""
+        return dict(self._logs)
+
+    def snapshot(self, application: str) -> Snapshot:
         """The policy in force."""
-        return self._held or self._newest
+        held, log = self.control.of(application).held, self.log(application)
+        return log.held(held) if isinstance(held, int) else held or log.newest
 
     @property
-    def learned(self) -> Snapshot:
-        """The latest estimates, which go on while the policy is frozen."""
-        return self.update.unpublished or self._newest
+    def update(self) -> Update:
+        """The latest of the deployment's updates, each of which covers every application."""
+        return self.log(DEFAULT_APPLICATION).update
 
-    def versions(self) -> list[int]:
-        return sorted(self._versions)
-
-    def version(self, number: int) -> Snapshot | None:
-        packed = self._versions.get(number)
-        return msgspec.json.decode(zlib.decompress(packed), type=Snapshot) if packed else None
-
-    def days(self) -> list[int]:
-        return sorted(self._days)
-
-    def day(self, number: int) -> DayTotals | None:
-        packed = self._days.get(number)
-        return msgspec.json.decode(zlib.decompress(packed), type=DayTotals) if packed else None
+    @property
+    def remembered(self) -> Remembered:
+        """Until a gateway has recorded `default`'s baseline, it is the one that learning last went by."""
+        recorded, learned = self.control.remembered, self.log(DEFAULT_APPLICATION).learned
+        return recorded if recorded.baseline else replace(recorded, baseline=learned.estimates.baseline)
 
     def stay(self, conversation: str, now_ms: int) -> Stay | None:
         stay = self._stay(conversation)
@@ -66,25 +68,23 @@ class SharedState:
         return self._escalations.get(session, 0) > now_ms
 
     def read_policy(self, key: str, value: bytes | None) -> None:
-        kind, _, number = key.partition("/")
+        kind, application, number = key_parts(key)
         if value is None:
-            if number.isdecimal() and kind in ("version", "day"):
-                (self._versions if kind == "version" else self._days).pop(int(number), None)
+            if number is not None and kind in ("version", "day") and application in self._logs:
+                self._logs[application].drop(kind, number)
         elif kind == "version":
             snapshot = msgspec.json.decode(value, type=Snapshot)
-            self._versions[snapshot.version] = zlib.compress(value, 1)
-            if snapshot.version >= self._newest.version:
-                self._newest = snapshot
+            self.log(application).keep(snapshot, value)
         elif kind == "day":
-            self._days[msgspec.json.decode(value, type=DayTotals).day] = zlib.compress(value, 1)
+            totals = msgspec.json.decode(value, type=DayTotals)
+            self.spending.take(totals)
+            self.log(application).keep(totals, value)
         elif kind == "update":
-            self.update = msgspec.json.decode(value, type=Update)
+            update = msgspec.json.decode(value, type=Update)
+            self.log(application).update = update
 
     def read_control(self, value: bytes) -> None:
-        control = fold(self.control, _read_command(value))
-        if control.held is not self.control.held:
-            self._held = None if control.held is None else msgspec.convert(control.held, Snapshot)
-        self.control = control
+        self.control = reduce(fold, read_commands(value), self.control)
 
     def read_session(self, value: bytes) -> None:
         self.remember(_read_session(value))

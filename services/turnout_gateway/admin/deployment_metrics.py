@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING, get_args
 
 from prometheus_client import Gauge
 
-from turnout.domain.account_rows import Join, grouped
+from turnout.domain.account_rows import Join
+from turnout.domain.tally import grouped
 from turnout.domain.times import DAY_MS
 from turnout.policy.snapshot import Interval
 from turnout.reports.saving import savings

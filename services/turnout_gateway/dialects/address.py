@@ -3,7 +3,7 @@
 from functools import lru_cache
 from urllib.parse import urlsplit
 
-from turnout.config.catalog import Model
+from turnout.config.model import Model
 
 _PATHS = {
     "chat": "/chat/completions",

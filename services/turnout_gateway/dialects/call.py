@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
-from turnout.config.catalog import Model
+from turnout.config.model import Model
 from turnout.domain.events import Usage
 from turnout_gateway.dialects.address import headers_of, url_of
 from turnout_gateway.dialects.dialect import Audience, Dialect

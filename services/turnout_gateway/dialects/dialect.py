@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 
-from turnout.config.catalog import Model
+from turnout.config.model import Model
 from turnout.domain.errors import Refused
 from turnout_gateway.dialects.errors import BadAnswer, Json
 from turnout_gateway.dialects.fields import Fields

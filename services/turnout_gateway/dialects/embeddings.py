@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from turnout.config.catalog import Model
+from turnout.config.model import Model
 from turnout.domain.errors import Refused
 from turnout.domain.events import Usage
 from turnout.domain.facts import Ask

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Mapping
 
 import msgspec
 
-from turnout.config.catalog import Model
+from turnout.config.model import Model
 from turnout.domain.errors import Refused
 from turnout.domain.facts import Ask
 from turnout_gateway.dialects.ask import ask_of

@@ -58,7 +58,7 @@ class Shadow:
     def _model_for(self, situation: Situation, config: Config, seed: str) -> str | None:
         """The policy's own pick. Where that is the baseline, the cheaper model least tried on the intent."""
         baseline = config.models[config.baseline]
-        if situation.prior_source == "rule" and situation.prior_model == baseline.name:
+        if situation.suggested_by == "rule" and situation.suggested_model == baseline.name:
             return None
         picked = draw(self._gateway.router.policy.distribution(situation), seed)
         if picked != baseline.name:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from turnout.config.catalog import Model
+from turnout.config.model import Model
 from turnout.domain.errors import Refused
 from turnout.domain.events import Attempt, Comparison, Usage
 from turnout.routing.eligibility import ineligible

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import msgspec
 
-from turnout.config.catalog import Model
 from turnout.config.load import Config
+from turnout.config.model import Model
 from turnout.domain.errors import ConfigError
 from turnout.domain.events import Usage
 from turnout.domain.facts import Caller

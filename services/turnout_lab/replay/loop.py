@@ -1,6 +1,7 @@
-"""The router, one partition and the publisher, joined in memory on a simulated clock."""
+"""The router and the pipeline, joined in memory on a simulated clock."""
 
 import random
+from collections.abc import Sequence
 from dataclasses import replace
 
 from turnout.config.load import Config
@@ -17,6 +18,7 @@ from turnout.domain.events import (
 )
 from turnout.domain.ids import NONCE_BYTES, Keyring
 from turnout.domain.times import HOUR_MS
+from turnout.pipeline.driver import Driver, Rejected, SetAside
 from turnout.pipeline.partition import Effect, Partition
 from turnout.pipeline.publisher import Publisher
 from turnout.pipeline.store import MemoryStore
@@ -36,12 +38,11 @@ class Loop:
         self.now_ms = START_MS
         self.shared = SharedState()
         self.router = Router(config, KEYRING, self.shared)
-        self._partition = Partition(0, MemoryStore(), config.settings.feedback)
-        self._publisher = Publisher(MemoryStore())
+        partition = Partition(0, MemoryStore(), config.settings.feedback)
+        self._driver = Driver(SetAside(), partition, Publisher(MemoryStore()))
         self._random = random.Random(f"nonces {seed}")
         self._interval_ms = round(config.settings.rule_engine.rule_update_interval_sec * 1000)
         self._updated_ms = START_MS
-        self._offset = 0
 
     def nonce(self) -> bytes:
         return self._random.randbytes(NONCE_BYTES)
@@ -52,12 +53,15 @@ class Loop:
         spent_usd = config.models[request.model].prices.cost_usd(usage)
         response = ResponseEvent(
             id=request.id,
+            application=request.application,
             status="ok",
             model=request.model,
             attempts=(Attempt(model=request.model, status="ok", usage=usage, cost_usd=spent_usd),),
             usage=usage,
             cost_usd=spent_usd,
-            baseline_cost_usd=config.models[config.baseline].prices.cost_usd(usage),
+            baseline_cost_usd=config.models[
+                config.applications[request.application].baseline
+            ].prices.cost_usd(usage),
         )
         self._apply(request)
         self._apply(response)
@@ -80,20 +84,27 @@ class Loop:
 
     def update(self) -> None:
         self._updated_ms = self.now_ms
-        self._follow(self._partition.advance(self.now_ms, self.now_ms))
-        for tally in self._partition.tallies(self._offset):
-            self._publisher.add(tally)
-        for record in self._publisher.update(self.router.config, self.shared.control, self.now_ms):
+        self._follow(self._driver.advance(self.now_ms, self.now_ms))
+        for record in self._driver.update(self.router.config, self.shared.control, self.now_ms):
             self.shared.read_policy(*record)
 
     def _apply(self, event: TraceEvent) -> None:
-        self._offset += 1
-        self._follow(self._partition.apply(event, self.now_ms))
+        self._follow(self._driver.take(event.id, [event], self.now_ms))
 
-    def _follow(self, effects: list[Effect]) -> None:
-        for effect in effects:
-            if isinstance(effect, Escalation):
-                self.shared.remember(effect)
+    def _follow(self, results: Sequence[Effect | Rejected]) -> None:
+        for result in results:
+            if isinstance(result, Rejected):
+                raise result.refused
+            if isinstance(result, Escalation):
+                self.shared.remember(result)
+
+
+def with_application(config: Config, name: str, **keys: object) -> Config:
+    """The config with these keys of one application changed, and with no other application but `default`."""
+    settings = config.settings
+    own = tuple(each.model_copy(update=keys) for each in settings.applications if each.name == name)
+    config = replace(config, settings=settings.model_copy(update={"applications": own}))
+    return config if own else with_settings(config, routing=keys)
 
 
 def with_settings(config: Config, **sections: dict[str, object]) -> Config:

@@ -6,7 +6,7 @@ from pathlib import Path
 from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.figure import Figure
 
-from turnout.config.load import Config
+from turnout.config.application import Application
 from turnout.domain.errors import TurnoutError
 from turnout_lab.replay.run import Result, Score, Served, score
 
@@ -18,7 +18,7 @@ def format_of(path: Path) -> str:
     return name
 
 
-def plot(path: Path, result: Result, served: Sequence[Served], config: Config) -> None:
+def plot(path: Path, result: Result, served: Sequence[Served], application: Application) -> None:
     figure = Figure(figsize=(8, 5), layout="constrained")
     axes = figure.subplots()
 
@@ -27,9 +27,9 @@ def plot(path: Path, result: Result, served: Sequence[Served], config: Config) -
             place = 100 * (1 - point.saving), 100 * point.retention
             axes.plot(*place, linestyle="", label=label, **style)  # type: ignore[arg-type]
 
-    for name in config.models:
+    for name in application.models:
         graded = [Served(row, name) for row, _ in served if name in row.outcomes]
-        mark(name.replace("$", r"\$"), score(graded, config), marker="o", markersize=7)
+        mark(name.replace("$", r"\$"), score(graded, application), marker="o", markersize=7)
     mark("Turnout, learning included", result, marker="*", markersize=16, color="black")
     mark("Turnout, last third", result.last_third, marker="*", markersize=11, color="grey")
     axes.axhline(100 * result.quality_floor, color="grey", linestyle="--", linewidth=1, label="the floor")

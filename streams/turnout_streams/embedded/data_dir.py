@@ -1,15 +1,17 @@
 """The folder in which embedded mode keeps its secret and its database."""
 
-import os
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from boltons.fileutils import atomic_save
 from filelock import FileLock, Timeout
 
 from turnout.config.settings import Settings
 from turnout.domain.errors import TurnoutError
+
+SECRET_FILE = "secret"
 
 
 @contextmanager
@@ -36,15 +38,12 @@ def deployment_secret(settings: Settings) -> str:
     """The configured secret, else the one in `data_dir`, which is made on first use."""
     if settings.secret is not None:
         return settings.secret.get_secret_value()
-    path = settings.data_dir / "secret"
+    path = settings.data_dir / SECRET_FILE
     with _writing(settings.data_dir), FileLock(settings.data_dir / "secret.lock", timeout=10):
         if not path.exists():
-            draft = path.with_suffix(".new")
-            draft.touch(mode=0o600)
-            with draft.open("w") as file:
-                print(secrets.token_hex(32), file=file, flush=True)
-                os.fsync(file.fileno())
-            draft.replace(path)
+            with atomic_save(str(path), file_perms=0o600, overwrite_part=True) as file:
+                assert file is not None
+                file.write(f"{secrets.token_hex(32)}\n".encode())
         secret = path.read_text().strip()
     if not secret:
         raise TurnoutError(f"{path} is empty: restore it, or delete it to start with a new secret")

@@ -1,14 +1,14 @@
 """The SQLite file: its format, and its tables as ordered maps."""
 
 import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Literal, TypeVar, get_args
 
 from turnout.domain.errors import TurnoutError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 FILE_NAME = "turnout.sqlite3"
 ROWS_A_STATEMENT = 400
 CACHED_BYTES = 4 * 1024 * 1024
@@ -52,11 +52,10 @@ class Table:
         with closing(self._connection.execute(query, (start, stop))) as rows:
             yield from rows
 
-    def last_values(self, most: int) -> list[bytes]:
-        """The values of the `most` highest keys, in the keys' order."""
+    def values_newest_first(self) -> Generator[bytes, None, None]:
         self.flush()
-        query = f"SELECT value FROM {self._name} ORDER BY key DESC LIMIT ?"
-        return [value for (value,) in self._connection.execute(query, (most,))][::-1]
+        with closing(self._connection.execute(f"SELECT value FROM {self._name} ORDER BY key DESC")) as rows:
+            yield from (value for (value,) in rows)
 
     def delete_before(self, stop: str) -> None:
         """For a table that is only written and scanned, since `get` may still find what this deletes."""
@@ -125,6 +124,11 @@ class Database:
             self._connection.rollback()
             raise
 
+    def copy_to(self, folder: Path) -> None:
+        """As it is at one moment, whoever is writing meanwhile."""
+        with closing(sqlite3.connect(folder / FILE_NAME)) as copy:
+            self._connection.backup(copy)
+
     def close(self) -> None:
         self._connection.close()
 
@@ -138,6 +142,8 @@ class Database:
                 for name in get_args(TableName)
             )
             self._connection.executescript(f"BEGIN; {tables} PRAGMA user_version = {FORMAT_VERSION}; COMMIT;")
+        elif version < FORMAT_VERSION:  # the tables are the same, and each record says which format it has
+            self._connection.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
 
 
 def _batches(items: Sequence[Item]) -> Iterator[Sequence[Item]]:

@@ -3,24 +3,25 @@
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
+from functools import reduce
 from pathlib import Path
 
 import msgspec
 import structlog
 
 from turnout.config.load import Config
-from turnout.domain.errors import Refused
 from turnout.domain.events import Escalation, Outcome, SignalEvent, Stay
 from turnout.domain.ids import trace_prefix
 from turnout.domain.times import DAY_MS, HOUR_MS
-from turnout.pipeline.partition import GRACE_MS, Effect, Partition, keys_read_for
+from turnout.pipeline.driver import Driver, Rejected, SetAside
+from turnout.pipeline.partition import Effect, Partition, keys_read_for
 from turnout.pipeline.publisher import Publisher
 from turnout.policy.records import TALLY_DAYS, PolicyRecord
 from turnout.state.commands import Command, WarmStart
-from turnout.state.control import Control, fold
+from turnout.state.control import Control, fold, read_commands
 from turnout.state.shared import STAY_MS, SharedState
 from turnout_streams.backlog import Outgoing
-from turnout_streams.embedded.critic_files import read_record
+from turnout_streams.embedded.critic_files import CriticRecords
 from turnout_streams.embedded.database import FILE_NAME, Database
 
 log = structlog.get_logger()
@@ -53,8 +54,8 @@ def catch_up(shared: SharedState, database: Database) -> None:
 
 
 def catch_up_with_critic(shared: SharedState, data_dir: Path) -> None:
-    if run := read_record(data_dir):
-        shared.read_control(msgspec.json.encode(run))
+    for command in CriticRecords(data_dir).news():
+        shared.read_control(command)
 
 
 def stored_state(data_dir: Path) -> SharedState:
@@ -70,55 +71,53 @@ def stored_state(data_dir: Path) -> SharedState:
 class Engine:
     """After an exception its memory may be ahead of the database, so a new one must be made."""
 
-    def __init__(self, database: Database, config: Config) -> None:
+    def __init__(self, database: Database, config: Config, set_aside: SetAside) -> None:
         self._database = database
+        self._critic = CriticRecords(config.settings.data_dir)
         self._control, self._commands = Control(), 0
         with database.transaction():
-            self._partition = Partition(0, database["partition"], config.settings.feedback)
-            self._publisher = Publisher(database["publisher"])
-            for _, value in database["control"].scan():
-                self._count(msgspec.json.decode(value, type=Command))
+            partition = Partition(0, database["partition"], config.settings.feedback)
+            self._driver = Driver(set_aside, partition, Publisher(database["publisher"]))
+            for _, command in database["control"].scan():
+                self._fold(command)
+                self._commands += 1
 
     def outcome(self, trace_id: str) -> Outcome | None:
-        return self._partition.outcome(trace_id)
+        return self._driver.outcome(trace_id)
 
     def run_round(
         self, inputs: Sequence[Outgoing | SignalEvent | Command], config: Config, now_ms: int, *, update: bool
     ) -> News:
-        news = News()
-        self._follow_critic(config.settings.data_dir, news)
+        news = News(commands=self._critic.news())
+        for command in news.commands:
+            self._fold(command)
         with self._database.transaction():
             events = [event for event in inputs if not isinstance(event, Stay | Command)]
             self._database["partition"].fetch(key for event in events for key in keys_read_for(event))
             for event in events:
-                try:
-                    self._store(self._partition.apply(event, now_ms), now_ms, news)
-                except Refused as error:
-                    log.warning("event_rejected", trace_id=event.id, reason=error.code)
+                for result in self._driver.take((type(event), event.id), [event], now_ms):
+                    if isinstance(result, Rejected):
+                        log.warning("event_rejected", trace_id=event.id, reason=result.refused.code)
+                    else:
+                        self._store(result, now_ms, news)
             for entry in inputs:
                 if isinstance(entry, Stay):
                     self._store_session(entry.conversation, entry, now_ms)
                 elif isinstance(entry, Command):
                     self._store_command(entry, news)
                     update = update or isinstance(entry, WarmStart)
-            self._store(self._partition.advance(now_ms, now_ms - GRACE_MS), now_ms, news)
+            for effect in self._driver.advance(now_ms, now_ms):
+                self._store(effect, now_ms, news)
             if update:
                 self._update(config, now_ms, news)
         return news
 
-    def _follow_critic(self, data_dir: Path, news: News) -> None:
-        run, known = read_record(data_dir), self._control.critic
-        if run and not (known and known.id == run.id):
-            news.commands.append(msgspec.json.encode(run))
-            self._control = fold(self._control, run)
-
-    def _store(self, effects: list[Effect], now_ms: int, news: News) -> None:
-        for effect in effects:
-            if isinstance(effect, Outcome):
-                self._database["outcomes"].put(effect.id, msgspec.json.encode(effect))
-            else:
-                self._store_session(effect.session, effect, now_ms)
-                news.escalations.append(effect)
+    def _store(self, effect: Effect, now_ms: int, news: News) -> None:
+        if isinstance(effect, Outcome):
+            self._database["outcomes"].put(effect.id, msgspec.json.encode(effect))
+        else:
+            self._store_session(effect.session, effect, now_ms)
+            news.escalations.append(effect)
 
     def _store_session(self, name: str, event: Stay | Escalation, now_ms: int) -> None:
         key = f"{now_ms // HOUR_MS:08d}/{type(event).__name__}/{name}"  # old hours go in one cut
@@ -127,16 +126,14 @@ class Engine:
     def _store_command(self, command: Command, news: News) -> None:
         news.commands.append(msgspec.json.encode(command))
         self._database["control"].put(f"{self._commands:012d}", news.commands[-1])
-        self._count(command)
-
-    def _count(self, command: Command) -> None:
-        self._control = fold(self._control, command)
         self._commands += 1
+        self._control = fold(self._control, command)
+
+    def _fold(self, stored: bytes) -> None:
+        self._control = reduce(fold, read_commands(stored), self._control)
 
     def _update(self, config: Config, now_ms: int, news: News) -> None:
-        for tally in self._partition.tallies(offset=0):
-            self._publisher.add(tally)
-        news.policy = self._publisher.update(config, self._control, now_ms)
+        news.policy = self._driver.update(config, self._control, now_ms)
         for key, value in news.policy:
             if value is None:
                 self._database["policy"].delete(key)

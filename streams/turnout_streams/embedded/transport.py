@@ -10,11 +10,14 @@ from dataclasses import dataclass
 
 import structlog
 
+from turnout.config.auth import ApiKey
 from turnout.config.load import Config
+from turnout.config.settings import ApplicationSettings
 from turnout.domain.errors import Unavailable
 from turnout.domain.events import Outcome, RequestEvent, ResponseEvent, SignalEvent, Stay
 from turnout.domain.ids import Keyring
 from turnout.feedback.intake import Accepted
+from turnout.pipeline.driver import SetAside
 from turnout.pipeline.transport import Clock, Lag, TransportStatus
 from turnout.state.commands import Command
 from turnout.state.shared import SharedState
@@ -51,6 +54,7 @@ class EmbeddedTransport:
         self._lock = claim(config.settings.data_dir)
         self._database = Database(config.settings.data_dir)
         self._engine: Engine | None = None
+        self._set_aside = SetAside(sqlite3.Error)
         self._thread = ThreadPoolExecutor(1, "pipeline")
         self._backlog = Backlog(keyring)
         self._jobs: list[_Job] = []
@@ -63,7 +67,10 @@ class EmbeddedTransport:
     async def start(self) -> None:
         catch_up(self.shared, self._database)
         catch_up_with_critic(self.shared, self._config.settings.data_dir)
-        if any(key.budget_usd is not None for key in self._config.settings.auth.api_keys):
+        self._config = self._config.remembering(self.shared.remembered)
+        settings = self._config.settings
+        payers: list[ApiKey | ApplicationSettings] = [*settings.auth.api_keys, *settings.applications]
+        if any(payer.budget_usd is not None for payer in payers):
             await self._round(update=True)  # after a crash, the latest spend is in no day's totals yet
         self._rounds = asyncio.create_task(self._run())
 
@@ -154,9 +161,17 @@ class EmbeddedTransport:
     def _work(
         self, events: list[Outgoing], jobs: list[_Job], update: bool
     ) -> tuple[News, list[Outcome | None]]:
-        engine, self._engine = self._engine or Engine(self._database, self._config), None
         inputs = [*events, *(entry for job in jobs for entry in job.inputs)]
-        news = engine.run_round(inputs, self._config, int(self._clock() * 1000), update=update)
+        while True:
+            engine, self._engine = self._engine or Engine(self._database, self._config, self._set_aside), None
+            known = [*self._set_aside.places]
+            try:
+                news = engine.run_round(inputs, self._config, int(self._clock() * 1000), update=update)
+                break
+            except Exception as error:
+                if known == [*self._set_aside.places]:
+                    raise
+                log.error("event_set_aside", exc_info=error)
         self._engine = engine
         return news, [engine.outcome(job.trace_id) if job.trace_id else None for job in jobs]
 

@@ -21,7 +21,7 @@ from turnout_streams.kafka.cluster import Cluster, Shard
 from turnout_streams.kafka.state import State
 from turnout_streams.kafka.topics import STATE_TOMBSTONE_MS, Message
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 OUTBOX_PART_BYTES = 512 * 1024
 STALE_SEC = STATE_TOMBSTONE_MS / 1000 / 2
 """A disk that is older than this may have missed deletions that compaction has since forgotten."""

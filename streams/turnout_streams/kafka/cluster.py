@@ -125,6 +125,10 @@ class Cluster:
         ends = await self._reader.end_offsets([self.address(shard) for shard in shards])
         return {shard: ends[self.address(shard)] for shard in shards}
 
+    async def first_offsets(self, shards: Sequence[Shard]) -> dict[Shard, int]:
+        firsts = await self._reader.beginning_offsets([self.address(shard) for shard in shards])
+        return {shard: firsts[self.address(shard)] for shard in shards}
+
     async def committed(self, shards: Sequence[Shard]) -> dict[Shard, int]:
         """How far the workers have got. A partition that they have never read is at 0."""
         async with asyncio.timeout(REQUEST_SEC):

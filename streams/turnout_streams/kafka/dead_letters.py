@@ -6,11 +6,13 @@ from contextlib import suppress
 
 import msgspec
 
+from turnout.config.kafka import KafkaSettings
 from turnout.config.settings import FeedbackSettings
 from turnout.domain.errors import Refused
 from turnout.domain.ids import Keyring
-from turnout_streams.kafka.cluster import Cluster, Shard
-from turnout_streams.kafka.intake import DeadLetter, Input, rekeyed, tally_of, trace_events
+from turnout.pipeline.partition import GRACE_MS
+from turnout_streams.kafka.cluster import Cluster, Shard, connect
+from turnout_streams.kafka.intake import NEWER_SCHEMA, DeadLetter, Input, rekeyed, tally_of, trace_events
 from turnout_streams.kafka.topics import JOIN_INPUTS, LEARNER_INPUTS, Message
 
 MAX_LETTERS = 1_000_000
@@ -19,12 +21,44 @@ MAX_STRIDE = 1000
 """Records that lie further apart than this are fetched separately."""
 
 
-async def read_letters(cluster: Cluster) -> list[DeadLetter]:
+_LETTERS = Shard("dead-letters", 0)
+
+
+class Leftovers:
+    """Sends again what a worker of an earlier release set aside as too new, in a rolling upgrade."""
+
+    def __init__(self, settings: KafkaSettings, keyring: Keyring, feedback: FeedbackSettings) -> None:
+        self._settings = settings
+        self._keyring = keyring
+        self._feedback = feedback
+        self._position = 0
+
+    async def resend(self, cluster: Cluster, now_ms: int) -> int:
+        """Gives how many were sent. Those past the join window are left, since no hour would take them."""
+        end = (await cluster.end_offsets([_LETTERS]))[_LETTERS]
+        if end <= self._position:
+            return 0
+        since_ms = now_ms - self._feedback.join_window_sec * 1000 - GRACE_MS
+        letters = await read_letters(cluster, self._position)
+        letters = [
+            letter for letter in letters if letter.reason == NEWER_SCHEMA and letter.time_ms >= since_ms
+        ]
+        resent = 0
+        if letters:
+            async with connect(self._settings) as own:  # the lanes may be reading the same partitions
+                resent = (await resend(own, letters, self._keyring, self._feedback))["resent"]
+        self._position = end
+        return resent
+
+
+async def read_letters(cluster: Cluster, start: int = 0) -> list[DeadLetter]:
     """One for each record, oldest first."""
-    shard, sources = Shard("dead-letters", 0), {*cluster.shards(*JOIN_INPUTS, *LEARNER_INPUTS)}
-    end = (await cluster.end_offsets([shard]))[shard]
+    sources, end = (
+        {*cluster.shards(*JOIN_INPUTS, *LEARNER_INPUTS)},
+        (await cluster.end_offsets([_LETTERS]))[_LETTERS],
+    )
     letters = {}
-    async for records in cluster.read(shard, max(0, end - MAX_LETTERS), end):
+    async for records in cluster.read(_LETTERS, max(start, end - MAX_LETTERS), end):
         for record in records:
             with suppress(ValueError, RecursionError):
                 letter = msgspec.json.decode(record.value or b"", type=DeadLetter)

@@ -1,6 +1,5 @@
 """Reads a record from an input topic, or says why not in words that hold nothing of its sender's."""
 
-from collections.abc import Iterable
 from typing import Any, NamedTuple, Self
 
 import msgspec
@@ -9,7 +8,6 @@ from aiokafka import ConsumerRecord
 from turnout.domain.errors import Refused
 from turnout.domain.events import (
     SCHEMA_VERSION,
-    Attempt,
     Event,
     Gap,
     RequestEvent,
@@ -19,11 +17,12 @@ from turnout.domain.events import (
 )
 from turnout.domain.ids import Keyring
 from turnout.feedback.intake import accept_feedback
+from turnout.pipeline.driver import require_sane
 from turnout_streams.kafka.topics import CHECKED_BY_GATEWAY, Message, partition_of
 
+NEWER_SCHEMA = "newer_schema"
 ACCEPTED_SLACK_SEC = 60
 """Feedback that a gateway accepted in the join window's last moment reaches the broker after it."""
-MAX_COST_USD, MAX_COUNT = 1e6, 10**10
 
 _READERS: dict[str, msgspec.json.Decoder[Any]] = {
     "requests": msgspec.json.Decoder(RequestEvent),
@@ -75,8 +74,7 @@ def trace_events(
     event = _decoded(record)
     assert not isinstance(event, Tally)
     keyring.verify(event.id)
-    if not all(0 <= amount <= limit for amount, limit in _amounts(event)):
-        raise Refused("a cost or a count is negative or impossibly large", code="invalid_event")
+    require_sane(event)
     return [event]
 
 
@@ -118,17 +116,5 @@ def _decoded(record: Input) -> TraceEvent | Tally:
     except (ValueError, RecursionError):
         raise Refused("it is not valid JSON", code="malformed_json") from None
     if event.schema_version > SCHEMA_VERSION:
-        raise Refused("a newer Turnout wrote it: upgrade the workers, and re-send it", code="newer_schema")
+        raise Refused("a newer Turnout wrote it: upgrade the workers", code=NEWER_SCHEMA)
     return event
-
-
-def _amounts(event: TraceEvent) -> Iterable[tuple[float, float]]:
-    """Those that are summed, each with its limit. One that overflowed would spoil its whole hour."""
-    if isinstance(event, Gap):
-        yield from ((event.cost_usd, 100 * MAX_COST_USD), (event.events, MAX_COUNT))
-    elif isinstance(event, ResponseEvent):
-        yield event.baseline_cost_usd, MAX_COST_USD
-        calls: list[ResponseEvent | Attempt] = [event, *event.attempts]
-        for call in calls:
-            yield from ((call.cost_usd, MAX_COST_USD), (call.latency_ms, MAX_COUNT))
-            yield from ((count, MAX_COUNT) for count in msgspec.structs.astuple(call.usage))

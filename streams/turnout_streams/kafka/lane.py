@@ -11,14 +11,15 @@ from typing import Literal, TypeVar
 import msgspec
 import structlog
 
-from turnout.domain.errors import Refused, TurnoutError
+from turnout.domain.errors import TurnoutError
+from turnout.pipeline.driver import SetAside
 from turnout.pipeline.store import Store
 from turnout.pipeline.transport import Clock
 from turnout_streams.kafka import metrics
 from turnout_streams.kafka.changelog import Changelog
 from turnout_streams.kafka.cluster import Cluster, Displaced, Shard
 from turnout_streams.kafka.connection import OUTAGE, describe
-from turnout_streams.kafka.intake import Input, dead_letter
+from turnout_streams.kafka.intake import Input
 from turnout_streams.kafka.lookups import Answer, Lookup
 from turnout_streams.kafka.stages import Join, Stage
 from turnout_streams.kafka.state import DiskError, State
@@ -40,7 +41,6 @@ RETRY_SEC = 1
 MAX_LOOKUPS = 1000
 MAX_LAG_FOR_LOOKUP = 2000
 """A lane that is further behind than this gives no answer, since a stale one could be wrong."""
-MAX_POISONED = 1000
 
 Phase = Literal["recovering", "running", "waiting_for_kafka", "failing"]
 Result = TypeVar("Result")
@@ -59,7 +59,7 @@ class Lane:
         changelog: Shard,
         inputs: Sequence[str],
         folder: Path,
-        new_stage: Callable[[Store], Stage],
+        new_stage: Callable[[Store, SetAside], Stage],
         clock: Clock,
     ) -> None:
         self.phase: Phase = "recovering"
@@ -74,7 +74,7 @@ class Lane:
         self._clock = clock
         self._offered: asyncio.Queue[Input] = asyncio.Queue(2 * RECORDS_A_ROUND)
         self._lookups: deque[Lookup] = deque(maxlen=MAX_LOOKUPS)
-        self._poisoned: deque[tuple[str, int]] = deque(maxlen=MAX_POISONED)
+        self._set_aside = SetAside(DiskError)
         self._wake = asyncio.Event()
         self._in_group = asyncio.Event()
         self._leaving = False
@@ -154,7 +154,7 @@ class Lane:
                 self._positions[shard.topic] = 0
         self._recounting = True
         try:
-            self._stage = await _off_the_loop(lambda: self._new_stage(self._state))
+            self._stage = await _off_the_loop(lambda: self._new_stage(self._state, self._set_aside))
         finally:
             self._recounting = False
         self.finished = {shard: self._positions[topic] for topic, shard in self._inputs.items()}
@@ -223,17 +223,7 @@ class Lane:
     async def _take(self, record: Input) -> list[Message]:
         if record.offset % RECORDS_A_TURN == 0:
             await asyncio.sleep(0)
-        if (record.topic, record.offset) in self._poisoned:
-            refused = Refused("the pipeline failed on it; see the worker's log", code="unprocessable")
-            messages = [dead_letter(record, refused)]
-        else:
-            try:
-                messages = self._stage.take(record, self._now_ms())
-            except DiskError:
-                raise
-            except Exception:
-                self._poisoned.append((record.topic, record.offset))  # the round is taken again without it
-                raise
+        messages = self._stage.take(record, self._now_ms())
         self._positions[record.topic] = record.offset + 1
         return messages
 

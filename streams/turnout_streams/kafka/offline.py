@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import TypeVar
 
 import msgspec
@@ -17,10 +18,10 @@ from turnout_streams.kafka.connection import OUTAGE, describe
 from turnout_streams.kafka.tail import Tail
 from turnout_streams.kafka.tasks import first_to_end
 from turnout_streams.kafka.transport import command_message
+from turnout_streams.outcomes import owner_of
 
 STALLED_SEC = 15
-REVISIONS_AN_OUTCOME = 3
-"""How many records are read for each outcome that is wanted, since the newest are not yet compacted."""
+RECORDS_A_STRETCH = 20_000
 
 Result = TypeVar("Result")
 
@@ -57,14 +58,17 @@ def send_command(settings: KafkaSettings, command: Command) -> None:
     with_cluster(settings, lambda cluster: cluster.write([command_message(command)]))
 
 
-def retained_outcomes(settings: KafkaSettings, most: int) -> list[Outcome]:
-    """Up to `most` of the newest rated traces, each at its latest revision, oldest first."""
+def retained_outcomes(settings: KafkaSettings, application: str, most: int) -> list[Outcome]:
+    """Up to `most` of the application's newest rated traces, each at its latest revision, oldest first."""
 
     async def read(cluster: Cluster) -> list[Outcome]:
         outcomes: list[Outcome] = []
-        for shard, end in (await cluster.end_offsets(cluster.shards("outcomes"))).items():
-            start = max(0, end - REVISIONS_AN_OUTCOME * most)
-            outcomes += await _latest_outcomes(cluster, shard, start, end)
+        shards = cluster.shards("outcomes")
+        firsts, ends = await cluster.first_offsets(shards), await cluster.end_offsets(shards)
+        for shard in shards:
+            outcomes += await _latest_outcomes(
+                cluster, shard, range(firsts[shard], ends[shard]), application, most
+            )
             outcomes = sorted(outcomes, key=lambda outcome: outcome.id)[-most:]
         return outcomes
 
@@ -86,14 +90,19 @@ async def read_state(cluster: Cluster) -> SharedState:
     return shared
 
 
-async def _latest_outcomes(cluster: Cluster, shard: Shard, start: int, end: int) -> list[Outcome]:
+async def _latest_outcomes(
+    cluster: Cluster, shard: Shard, offsets: range, application: str, most: int
+) -> list[Outcome]:
+    """Reads back from the end, a stretch at a time, so that a busy application crowds out no other."""
     latest: dict[str, Outcome] = {}
-    async for records in cluster.read(shard, start, end):
-        for record in records:
-            try:
-                outcome = msgspec.json.decode(record.value or b"", type=Outcome)
-            except (ValueError, RecursionError):
-                continue
-            if outcome.revision >= latest.get(outcome.id, outcome).revision:
-                latest[outcome.id] = outcome
+    for stop in offsets[::-1][::RECORDS_A_STRETCH]:
+        async for records in cluster.read(shard, max(offsets.start, stop + 1 - RECORDS_A_STRETCH), stop + 1):
+            for record in records:
+                with suppress(ValueError, RecursionError):
+                    if owner_of(record.value or b"") == application:
+                        outcome = msgspec.json.decode(record.value, type=Outcome)
+                        if outcome.revision >= latest.get(outcome.id, outcome).revision:
+                            latest[outcome.id] = outcome
+        if len(latest) >= most:
+            break
     return [outcome for outcome in latest.values() if outcome.reward is not None]

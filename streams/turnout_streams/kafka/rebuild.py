@@ -43,10 +43,7 @@ async def rebuild(cluster: Cluster, now_ms: int) -> Rebuilt:
     ]
     first_hour = max([0, *((now_ms - ms) // HOUR_MS + MARGIN_HOURS for ms in retentions if ms >= 0)])
     tallied, learner = await _tallied_hours(cluster), MemoryStore()
-    published = await read_state(cluster)
-    snapshots = filter(None, map(published.version, published.versions()))
-    Publisher(learner).succeed(snapshots, published.days(), published.update.count, now_ms)
-
+    Publisher(learner).succeed(await read_state(cluster), now_ms)
     inputs = cluster.shards(*JOIN_INPUTS, *LEARNER_INPUTS)
     member = await cluster.consumer(inputs, group_id=group_name(cluster.settings))
     member.pause(*member.assignment())
@@ -54,8 +51,13 @@ async def rebuild(cluster: Cluster, now_ms: int) -> Rebuilt:
 
     starts = {}
     for shard in cluster.shards("join-state", "learner-state"):
-        old_hours = sorted(hour for hour in tallied[shard.partition] if hour >= first_hour)
-        order = Rebuild(time_ms=now_ms, first_hour=first_hour, old_hours=old_hours)
+        old = [(hour, name) for hour, name in tallied[shard.partition] if hour >= first_hour]
+        order = Rebuild(
+            time_ms=now_ms,
+            first_hour=first_hour,
+            old_hours=sorted({hour for hour, _ in old}),
+            old_applications=tuple(sorted({name for _, name in old})),
+        )
         entries = {"rebuild": msgspec.json.encode(order)} if shard.topic == "join-state" else learner.entries
         starts[cluster.address(shard)] = RecordsToDelete(await begin_anew(cluster, shard, entries))
     await cluster.admin.delete_records(starts)
@@ -77,11 +79,12 @@ async def _add_partitions(cluster: Cluster) -> None:
                 counts = await cluster.partition_counts()
 
 
-async def _tallied_hours(cluster: Cluster) -> defaultdict[int, set[int]]:
+async def _tallied_hours(cluster: Cluster) -> defaultdict[int, set[tuple[int, str]]]:
+    """By partition, each with its application."""
     shard, hours = Shard("tallies", 0), defaultdict(set)
     async for records in cluster.read(shard, 0, (await cluster.end_offsets([shard]))[shard]):
         for record in records:
             with suppress(Refused):
                 tally = tally_of(Input.of("tallies", record), cluster.partitions)
-                hours[tally.partition].add(tally.hour)
+                hours[tally.partition].add((tally.hour, tally.application))
     return hours

@@ -37,7 +37,7 @@ class Tail:
         self._moved = asyncio.Condition()
         self._skipped = 0
         self._quiet = quiet
-        shared.control = Control(mode="baseline")
+        shared.control, shared.is_current = Control(mode="baseline"), False
 
     async def follow(self, cluster: Cluster) -> None:
         """Runs until it is cancelled or fails. The next call goes on from where this one stopped."""
@@ -74,7 +74,7 @@ class Tail:
 
     def _release_commands(self) -> None:
         self.caught_up.set()
-        self._shared.control = Control()
+        self._shared.control, self._shared.is_current = Control(), True
         for offset, value in self._held_commands:
             self._read("control", offset, None, value)
         self._held_commands.clear()

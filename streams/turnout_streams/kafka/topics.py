@@ -6,11 +6,11 @@ import msgspec
 
 from turnout.config.kafka import KafkaSettings
 from turnout.domain.events import Escalation, Outcome, RequestEvent, Stay
-from turnout.domain.ids import partition_key
+from turnout.domain.ids import partition_key, scoped
 from turnout.domain.times import DAY_MS, HOUR_MS
 from turnout.policy.records import TALLY_DAYS
 from turnout.state.commands import Command
-from turnout.state.critic_runs import CriticRun
+from turnout.state.critic_runs import CriticRun, Verdict
 from turnout.state.shared import STAY_MS
 from turnout_streams.backlog import Outgoing
 
@@ -112,4 +112,6 @@ def message_for(event: Outgoing | Outcome | Escalation, partitions: int) -> Mess
 
 def command_key(command: Command) -> str:
     """Compaction keeps one command for each key, so only those that replace each other wholly share one."""
-    return "critic" if isinstance(command, CriticRun) else command.id
+    if isinstance(command, Verdict):
+        return scoped("critic-verdict", command.application)
+    return "critic-run" if isinstance(command, CriticRun) else command.id

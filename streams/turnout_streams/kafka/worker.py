@@ -25,6 +25,7 @@ from turnout_streams.kafka.agents import Agents
 from turnout_streams.kafka.changelog import STALE_SEC
 from turnout_streams.kafka.cluster import Cluster, Shard, connect
 from turnout_streams.kafka.connection import OUTAGE, check_access, describe, security
+from turnout_streams.kafka.dead_letters import Leftovers
 from turnout_streams.kafka.intake import Input
 from turnout_streams.kafka.lane import Lane
 from turnout_streams.kafka.lookups import Lookup
@@ -132,6 +133,7 @@ class Worker:
                     self._supervise(agents),
                     self._watermark.follow(self._cluster, self._clock),
                     self._watch(),
+                    self._take_leftovers(),
                 )
             finally:
                 await self._hand_over(agents)
@@ -236,8 +238,8 @@ class Worker:
         await first_to_end(reap(), commit())
 
     def _follow_reload(self) -> None:
-        if self._live.is_behind(self.shared.control):
-            changed = self._live.follow(self.shared.control)
+        if self._live.is_behind(self.shared):
+            changed = self._live.follow(self.shared)
             if changed or self._live.problem:
                 (log.info if changed else log.error)("reload", followed=changed, problem=self._live.problem)
 
@@ -261,6 +263,16 @@ class Worker:
                     self._note_outage(None)
                 except (*OUTAGE, ConfigError) as error:
                     self._note_outage(describe(error))
+            await asyncio.sleep(WATCH_SEC)
+
+    async def _take_leftovers(self) -> None:
+        leftovers = Leftovers(self._settings, self._keyring, self.config.settings.feedback)
+        while True:
+            with suppress(*OUTAGE):
+                if self.is_learner and (
+                    resent := await leftovers.resend(self._cluster, int(self._clock() * 1000))
+                ):
+                    log.info("leftovers_resent", records=resent)
             await asyncio.sleep(WATCH_SEC)
 
     def _note_outage(self, cause: str | None) -> None:

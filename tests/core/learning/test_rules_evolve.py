@@ -240,8 +240,8 @@ def test_a_model_cut_off_at_a_length_does_not_return_by_its_capability():
     site.earn(30, 0).earn(0, 30, text=longer)
     for _ in range(5):
         site.update()
-    assert site.ask(longer).event.situation.prior_model is None
-    assert site.ask(longer.replace("a refund", "my money back")).event.situation.prior_model == "small"
+    assert site.ask(longer).event.situation.suggested_model is None
+    assert site.ask(longer.replace("a refund", "my money back")).event.situation.suggested_model == "small"
 
 
 def test_a_learned_bound_leaves_a_pinned_child_alone():
@@ -287,7 +287,7 @@ def graded(*strengths):
 
 
 def matched(site, text=POEM):
-    return site.ask(text).event.situation.prior_model
+    return site.ask(text).event.situation.suggested_model
 
 
 def test_underkill_raises_the_threshold_and_lowers_the_models_score():

@@ -3,19 +3,8 @@ import random
 import msgspec
 import pytest
 
-from turnout.domain.account_rows import (
-    OTHER,
-    Answers,
-    Calls,
-    Loss,
-    Minute,
-    Spend,
-    Traffic,
-    grouped,
-    read,
-    total,
-)
-from turnout.domain.tally import row_key
+from turnout.domain.account_rows import OTHER, Answers, Calls, Loss, Minute, Spend, Traffic
+from turnout.domain.tally import grouped, read, row_key, total
 from turnout.pipeline.bounded import within_size
 
 

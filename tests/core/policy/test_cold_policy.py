@@ -45,11 +45,11 @@ def test_a_model_dearer_than_the_baseline_is_not_explored():
 @pytest.mark.parametrize("source", ["rule", "capability", "semantic"])
 @pytest.mark.parametrize("believed", ["small", "medium", "large"])
 def test_a_starting_belief_is_followed_nearly_always(source, believed):
-    assert cold().distribution(situation(prior_model=believed, prior_source=source))[believed] >= 0.95
+    assert cold().distribution(situation(suggested_model=believed, suggested_by=source))[believed] >= 0.95
 
 
 def test_a_new_rule_is_followed_whatever_its_model_did_elsewhere(world):
-    ruled = situation(intent="intent-1", prior_model="small", prior_source="rule", rule_id="new")
+    ruled = situation(intent="intent-1", suggested_model="small", suggested_by="rule", rule_id="new")
     assert world.loop.router.policy.distribution(ruled)["small"] >= 0.95
 
 

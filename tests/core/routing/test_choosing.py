@@ -152,7 +152,7 @@ def test_a_rule_that_picks_the_baseline_always_fires_until_the_api_deletes_it():
     desk = Desk(config_of([REFUNDS, LARGE], [LAWYERS]))
     assert {desk.ask("lawyer", caller=REFUND).event.model for _ in range(300)} == {"large"}
     command(desk, ChangeRules, rules={"legal": None})
-    assert desk.ask("lawyer", caller=REFUND).event.situation.prior_model == "small"
+    assert desk.ask("lawyer", caller=REFUND).event.situation.suggested_model == "small"
 
 
 def test_the_kill_switch_sends_everything_routed_to_the_baseline():

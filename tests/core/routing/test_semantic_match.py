@@ -4,7 +4,7 @@ import random
 import pytest
 
 from tests.support.core import Desk, config_of, model
-from turnout.config.catalog import Model
+from turnout.config.model import Model
 from turnout.policy.rule_states import Adjustments
 from turnout.routing.semantic_match import match
 from turnout.semantics.intents import Needs

@@ -1,6 +1,6 @@
 """Writing a chat-completions request."""
 
-from turnout.config.catalog import Model
+from turnout.config.model import Model
 from turnout_gateway.dialects import openai
 from turnout_gateway.dialects.chat.answer import tool_call_json
 from turnout_gateway.dialects.errors import Json, Untranslatable

@@ -2,7 +2,7 @@
 
 from itertools import takewhile
 
-from turnout.config.catalog import Model
+from turnout.config.model import Model
 from turnout_gateway.dialects.errors import Json, Untranslatable
 from turnout_gateway.dialects.fields import decode_arguments, without_nulls
 from turnout_gateway.dialects.form import (

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import groupby
 
-from turnout.config.catalog import Model
+from turnout.config.model import Model
 from turnout_gateway.dialects import openai
 from turnout_gateway.dialects.errors import Json, Untranslatable
 from turnout_gateway.dialects.fields import without_nulls

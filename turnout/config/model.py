@@ -1,0 +1,74 @@
+"""A model is what Turnout chooses and learns about. A deployment is where it is called, at a price."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from hashlib import blake2b
+from typing import Literal
+
+from turnout.domain.prices import Prices
+
+Api = Literal["chat", "responses", "messages", "embeddings"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Deployment:
+    model: str
+    name: str
+    endpoint: str | None
+    api: Api
+    upstream_model: str
+    api_key_env: str | None
+    key_header: str | None
+    max_tokens_field: Literal["max_tokens", "max_completion_tokens"] | None
+    prices: Prices
+
+    @cached_property
+    def id(self) -> str:
+        """Unique in the catalogue. Health is kept under it."""
+        return f"{self.model}/{self.name}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Model:
+    name: str
+    upstream_model: str
+    params: Mapping[str, object]
+    capability_keys: frozenset[str]
+    support_keys: frozenset[str]
+    window_tokens: int | None
+    max_output_tokens: int | None
+    reasoning_strength: float | None
+    knowledge_breadth: float | None
+    latency_p95_ms: float | None
+    deployments: tuple[Deployment, ...]
+
+    @property
+    def prices(self) -> Prices:
+        """What plans and comparisons go by. A call is charged at its own deployment's."""
+        return self.deployments[0].prices
+
+    @property
+    def embeds(self) -> bool:
+        return self.deployments[0].api == "embeddings"
+
+    @cached_property
+    def price_per_1k(self) -> float:
+        """Orders models by price when no request is at hand."""
+        return self.prices.input + self.prices.output
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Of what makes its answers what they are, which its address and its price do not."""
+        written = json.dumps([self.upstream_model, self.params], sort_keys=True)
+        return blake2b(written.encode(), digest_size=6).hexdigest()
+
+    def is_dearer_than(self, other: "Model") -> bool:
+        """Whether no mix of input and output would make it the cheaper."""
+        own, others = self.prices, other.prices
+        return (
+            own.input >= others.input
+            and own.output >= others.output
+            and self.price_per_1k > other.price_per_1k
+        )

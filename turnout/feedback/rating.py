@@ -1,0 +1,30 @@
+"""What counts as a rating. The learner, the rules, the cap on one user and the reports all ask here."""
+
+from turnout.domain.events import Kind, Outcome
+
+_RATINGS: frozenset[Kind] = frozenset({"quality_score", "copy_text", "regenerate_click", "downstream"})
+
+
+def is_rating(kind: Kind) -> bool:
+    """Weak signals shade a rating but make none: a dwell on every answer would make all models look alike."""
+    return kind in _RATINGS
+
+
+def is_complaint(kind: Kind, value: float) -> bool:
+    return is_rating(kind) and value < 0
+
+
+def is_praise(kind: Kind, value: float) -> bool:
+    return is_rating(kind) and value > 0
+
+
+def rating(outcome: Outcome) -> float | None:
+    """The answer's quality from 0 to 1, if it was rated. A provider's error is no matter of quality."""
+    if outcome.reward is None or outcome.response is None or outcome.response.status == "error":
+        return None
+    return (outcome.reward + 1) / 2 if any(is_rating(signal.kind) for signal in outcome.signals) else None
+
+
+def counted_rating(outcome: Outcome) -> float | None:
+    """The rating as evidence, which it is not once its user is past the hourly cap."""
+    return rating(outcome) if outcome.counted else None

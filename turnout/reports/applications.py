@@ -1,0 +1,153 @@
+"""Each application at a glance, and the evidence of several together."""
+
+import math
+from collections.abc import Iterator
+
+import msgspec
+
+from turnout.config.application import Application
+from turnout.domain.account_rows import Episodes, Join
+from turnout.domain.prices import NANO
+from turnout.domain.saving import saving
+from turnout.domain.tally import Counts, read
+from turnout.policy.snapshot import Estimates, Interval, Snapshot
+from turnout.reports.page import Block, Heading, Table, dollars, percent
+from turnout.reports.period import Period
+from turnout.reports.saving import described, savings
+from turnout.reports.scope import Scope
+from turnout.state.commands import Mode
+
+LARGE_HOLDOUT = 0.25
+WORTH_A_LOWER_FLOOR = 0.02
+
+
+class ApplicationSummary(msgspec.Struct, frozen=True, kw_only=True):
+    name: str
+    baseline_model: str
+    models: list[str]
+    mode: Mode
+    policy_version: int
+    quality_floor: float
+    holdout_rate: float
+    budget_usd: float | None
+    requests: int
+    episodes: int
+    spend_usd: float
+    """These three are of the period. The spend is the total of the application's ledger."""
+    saving: Interval | None
+    quality: Interval | None
+    """These two are of the randomised traffic that learning has kept. Null is "not enough evidence yet"."""
+    held_back_by: str
+    """What most holds its saving back."""
+
+
+def summaries(period: Period) -> list[ApplicationSummary]:
+    return [
+        _summary(each, period.scope, period.by_application[each.name]) for each in period.scope.applications
+    ]
+
+
+def evidence_of(scope: Scope) -> Estimates:
+    """Over several applications only the money adds up: their qualities are against different baselines."""
+    parts = [_estimates(scope, application) for application in scope.applications]
+    if scope.sole:
+        return parts[0]
+    busy = [part for part in parts if part.requests]
+    cost_usd, baseline_usd = sum(part.cost_usd for part in busy), sum(part.baseline_cost_usd for part in busy)
+    value, margins_usd = saving(cost_usd, baseline_usd), [_margin_usd(part) for part in busy if part.saving]
+    interval = None
+    if value is not None and len(margins_usd) == len(busy):
+        margin = math.hypot(*margins_usd) / baseline_usd  # no two applications share a draw
+        interval = Interval(value=value, low=value - margin, high=value + margin)
+    return Estimates(
+        requests=sum(part.requests for part in busy),
+        episodes=sum(part.episodes for part in busy),
+        ratings=sum(part.ratings for part in busy),
+        cost_usd=cost_usd,
+        baseline_cost_usd=baseline_usd,
+        saving=interval,
+    )
+
+
+def applications_section(applications: list[ApplicationSummary]) -> Iterator[Block]:
+    if len(applications) > 1:
+        yield Heading("Applications")
+        yield Table(
+            ["Application", "Baseline", "Mode", "Spend", "Saving", "Quality kept", "Floor"],
+            [
+                [
+                    each.name,
+                    each.baseline_model,
+                    each.mode,
+                    dollars(each.spend_usd),
+                    described(each.saving),
+                    described(each.quality),
+                    percent(each.quality_floor),
+                ]
+                for each in applications
+            ],
+        )
+
+
+def _estimates(scope: Scope, application: Application) -> Estimates:
+    """Those that were made against an earlier baseline say nothing of this one."""
+    estimates = scope.shared.log(application.name).learned.estimates
+    return (
+        estimates if estimates.baseline == application.baseline else Estimates(baseline=application.baseline)
+    )
+
+
+def _margin_usd(part: Estimates) -> float:
+    return (part.saving.high - part.saving.low) / 2 * part.baseline_cost_usd if part.saving else 0.0
+
+
+def _summary(application: Application, scope: Scope, accounts: Counts) -> ApplicationSummary:
+    shared, name, books = scope.shared, application.name, savings(accounts)
+    mode, estimates = shared.control.of(name).mode, _estimates(scope, application)
+    return ApplicationSummary(
+        name=name,
+        baseline_model=application.baseline,
+        models=list(application.models),
+        mode=mode,
+        policy_version=shared.snapshot(name).version,
+        quality_floor=application.quality_floor,
+        holdout_rate=application.holdout_rate,
+        budget_usd=application.budget_usd,
+        requests=books.routed.requests + books.pinned.requests + books.named.requests,
+        episodes=sum(row.episodes for _, row in read(accounts, Episodes)),
+        spend_usd=sum(row.cost_nano for _, row in read(accounts, Join)) / NANO,
+        saving=estimates.saving,
+        quality=estimates.quality,
+        held_back_by=_held_back_by(application, mode, shared.log(name).learned, accounts),
+    )
+
+
+def _held_back_by(application: Application, mode: Mode, learned: Snapshot, accounts: Counts) -> str:
+    books, baseline = savings(accounts), application.baseline
+    if mode == "baseline":
+        return f"The kill switch is on, so {baseline} answers all that is not pinned."
+    if application.shadow_mode.enabled:
+        return f"Shadow mode is on, so {baseline} answers all that is not pinned."
+    if not application.cheaper:
+        return f"None of its models is cheaper than its baseline, {baseline}."
+    if mode == "frozen":
+        return "Its policy is frozen, so what is learned does not take effect."
+    if books.pinned.cost_usd + books.named.cost_usd > books.routed.cost_usd:
+        return "Most of its spend is on requests that name their model or are pinned, which are not routed."
+    if learned.silent_until_ms is None:
+        return "It has had no requests yet."
+    if learned.time_ms < learned.silent_until_ms and learned.plan.stage != "learning":
+        return "It is in its silent period, in which learning changes nothing."
+    if learned.plan.stage != "learning":
+        cause = learned.feedback_note or "no request has had a choice of models"
+        return f"It cannot learn yet, because {cause}."
+    if learned.notices:
+        return f"It has retreated, because {learned.notices[0].message}."
+    if application.holdout_rate >= LARGE_HOLDOUT:
+        return f"Its holdout gives {percent(application.holdout_rate)} of its traffic to {baseline}."
+    floors = {option.floor: option.saving for option in learned.estimates.other_floors}
+    now = floors.get(application.quality_floor, 0.0)
+    for floor, expected in floors.items():
+        if floor < application.quality_floor and expected >= now + WORTH_A_LOWER_FLOOR:
+            return f"Its floor: at {percent(floor)} it would save {percent(expected)}, not {percent(now)}."
+    return "The evidence so far shows no further request that a cheaper model could take within the floor."

@@ -1,0 +1,57 @@
+"""What a report covers: one application, or all of them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import date
+from functools import cached_property
+
+from turnout.config.application import Application
+from turnout.config.load import Config, unknown_application
+from turnout.domain.events import DayTotals
+from turnout.domain.times import day_of
+from turnout.state.shared import SharedState
+
+
+@dataclass(frozen=True)
+class Scope:
+    """Raises `Refused` for an application that is neither in the config nor in the books."""
+
+    config: Config
+    shared: SharedState
+    application: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.application is not None and self.application not in self._known:
+            raise unknown_application(self.application, self._known)
+
+    @cached_property
+    def names(self) -> list[str]:
+        """With those that have left the config, whose money was spent all the same."""
+        return self._known if self.application is None else [self.application]
+
+    @cached_property
+    def applications(self) -> list[Application]:
+        return [self.config.applications[name] for name in self.names if name in self.config.applications]
+
+    @property
+    def sole(self) -> Application | None:
+        """The application, if this covers no other."""
+        return self.applications[0] if len(self.names) == len(self.applications) == 1 else None
+
+    @property
+    def baseline(self) -> str | None:
+        return self.sole.baseline if self.sole else None
+
+    def days(self) -> list[int]:
+        return sorted({day for name in self.names for day in self.shared.log(name).days()})
+
+    def totals(self, first: date, last: date) -> Iterator[DayTotals]:
+        """By day, and then by application."""
+        for day in self.days():
+            if day_of(first) <= day <= day_of(last):
+                yield from filter(None, (self.shared.log(name).day(day) for name in self.names))
+
+    @cached_property
+    def _known(self) -> list[str]:
+        in_the_books = sorted(name for name, log in self.shared.logs().items() if log.days())
+        return list(dict.fromkeys([*self.config.applications, *in_the_books]))
