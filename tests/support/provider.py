@@ -5,7 +5,7 @@
         ...  # point a model's `endpoint` at provider.url or provider.endpoint("messages")
         assert provider.received[-1].body["model"] == "small"
 
-A model with no script answers "Answer from <model>."
+A model with no script answers "Answer from <model>." Given a price list, the provider keeps its own `bill`.
 """
 
 import asyncio
@@ -13,6 +13,7 @@ import json
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from decimal import Decimal
 
 from aiohttp import web
 
@@ -35,6 +36,17 @@ class Tokens:
     cached: int = 0
     cache_write: int = 0
     reasoning: int = 0
+
+
+@dataclass(frozen=True)
+class Price:
+    """Dollars for a million tokens, as providers quote them. Cached input has no discount."""
+
+    input: int | Decimal
+    output: int | Decimal
+
+    def of(self, tokens):
+        return Decimal(tokens.input * self.input + tokens.output * self.output) / 1_000_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -99,7 +111,8 @@ class Received:
 
 
 class Provider:
-    def __init__(self):
+    def __init__(self, prices: dict[str, Price] | None = None):
+        self.prices = prices or {}
         self.received: list[Received] = []
         self._scripts = {}
 
@@ -116,6 +129,11 @@ class Provider:
 
     def calls_to(self, model):
         return [request for request in self.received if request.model == model]
+
+    def bill(self, marker=""):
+        """The dollars owed for the answered requests whose body holds `marker`."""
+        calls = [call for call in self.received if call.billed and marker.encode() in call.raw]
+        return float(sum(self.prices[call.model].of(call.billed) for call in calls))
 
     @property
     def models_called(self):
