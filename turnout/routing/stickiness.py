@@ -44,7 +44,7 @@ def outlasts_its_turn(application: Application, pin: RequestEvent, known: Stay |
 
 
 def follows_up(stay: Stay, situation: Situation, reading: Reading) -> bool:
-    """Whether a turn gives no sign of needing more: it is short, no harder, and has no suggestion of its own."""
+    """Whether a turn gives no sign of needing more: it is short, no harder, and has no suggestion."""
     if situation.suggested_model is not None or situation.prompt_chars > FOLLOW_UP_CHARS:
         return False
     same_intent = label_key(situation.intent) == label_key(stay.intent)
