@@ -14,7 +14,7 @@ from turnout.domain.errors import TurnoutError
 from turnout_cli.options import DEFAULT_CONFIG, AsJson, ConfigFile
 
 if TYPE_CHECKING:
-    from turnout_gateway.probes import Finding
+    from turnout_gateway.providers.probes import Finding
 
 
 def check(
@@ -50,8 +50,8 @@ def check(
 
 
 async def _probe(config: Config, *, quietly: bool) -> list["Finding"]:
-    from turnout_gateway.probes import examine
-    from turnout_gateway.upstream import Upstream
+    from turnout_gateway.providers.probes import examine
+    from turnout_gateway.providers.upstream import Upstream
 
     async def of(model: Model) -> list["Finding"]:
         findings = [

@@ -36,8 +36,8 @@ def serve(
     config = load_config(config_file, os.environ)
 
     from turnout_gateway.gateway import Gateway, require_servable
-    from turnout_gateway.logs import configure_logging
-    from turnout_gateway.raw_log import FILE_NAME, RawLog
+    from turnout_gateway.request.raw_log import FILE_NAME, RawLog
+    from turnout_gateway.telemetry.logs import configure_logging
     from turnout_streams.transports import keyring_for, open_transport
 
     require_servable(config, os.environ, host)  # before anything is written to data_dir
@@ -51,9 +51,7 @@ def serve(
     async def main() -> None:
         raw_log = RawLog(config.settings.data_dir) if enable_raw_logging else None
         transport = open_transport(config, keyring)
-        await _run(
-            Gateway(config, keyring, transport, config_path=config_file, host=host, raw_log=raw_log), port
-        )
+        await _run(Gateway(config, keyring, transport, host=host, raw_log=raw_log), port)
 
     if sys.platform == "win32":
         asyncio.run(main())
@@ -75,7 +73,7 @@ async def _run(gateway: "Gateway", port: int) -> None:
     def on_signal() -> None:
         """The first lets open requests finish. Another ends them, and the events are still flushed."""
         if stop.is_set():
-            gateway.hurry.set()
+            gateway.admission.hurry.set()
         stop.set()
 
     for number in (signal.SIGTERM, signal.SIGINT):
@@ -83,16 +81,17 @@ async def _run(gateway: "Gateway", port: int) -> None:
     async with serving(gateway, port) as addresses:
         if not gateway.config.settings.kafka.bootstrap_servers:
             schedule = critic_schedule(lambda: gateway.config, lambda: gateway.shared.control)
-            gateway.spawn(schedule, standing=True)
+            gateway.tasks.spawn(schedule, standing=True)
         # With a thousand requests in flight, frequent collections would make the slowest much slower.
         gc.freeze()
         gc.set_threshold(20_000, 20, 20)
         gc.enable()
-        raw_log = gateway.raw_log and str(gateway.raw_log.path)
-        log.info("ready", **addresses._asdict(), baseline=gateway.config.baseline, raw_log=raw_log)
+        raw_log = gateway.stages.recorders.raw_log
+        raw_path = raw_log and str(raw_log.path)
+        log.info("ready", **addresses._asdict(), baseline=gateway.config.baseline, raw_log=raw_path)
         typer.echo(f"Turnout is ready on {addresses.url}/v1, with metrics on {addresses.metrics_url}")
         await stop.wait()
-        log.info("stopping", in_flight=len(gateway.in_flight))
+        log.info("stopping", in_flight=len(gateway.admission.in_flight))
     log.info("stopped")
 
 

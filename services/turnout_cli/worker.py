@@ -35,7 +35,7 @@ def run_worker(config: Config, host: str, port: int | None, clock: Clock = time.
     import uvloop
 
     from turnout_cli.critic import critic_schedule
-    from turnout_gateway.logs import configure_logging, log_writer
+    from turnout_gateway.telemetry.logs import configure_logging, log_writer
     from turnout_streams.kafka.probes import Listen, serving_probes
     from turnout_streams.kafka.worker import Worker, state_folder
     from turnout_streams.transports import keyring_for

@@ -13,8 +13,9 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from turnout.domain.errors import TurnoutError
+from turnout_gateway.app import App
 from turnout_gateway.gateway import Gateway
-from turnout_gateway.web.app import App
+from turnout_gateway.telemetry.metrics import Metrics
 from turnout_gateway.web.protocol import Protocol
 
 BACKLOG = 4096
@@ -34,14 +35,14 @@ async def serving(gateway: Gateway, port: int) -> AsyncIterator[Addresses]:
 
     Port 0 is any free port.
     """
-    host, metrics_port = gateway.host, gateway.config.settings.observability.prometheus_port
+    host, metrics_port = gateway.admission.host, gateway.config.settings.observability.prometheus_port
     async with AsyncExitStack() as stack:
         api = stack.enter_context(closing(_listen(host, port, "--port")))
         metrics = stack.enter_context(closing(_listen(host, metrics_port, "observability.prometheus_port")))
         addresses = Addresses(_url(host, api), f"{_url(host, metrics)}/metrics")
         app, started = App(gateway), await stack.enter_async_context(AsyncExitStack())
         await stack.enter_async_context(
-            _http(_by_port(app, gateway, metrics.getsockname()[1]), [api, metrics])
+            _http(_by_port(app, gateway.metrics, metrics.getsockname()[1]), [api, metrics])
         )
         if (server := gateway.config.settings.server).grpc_port is not None:
             from turnout_gateway.rpc.server import serving as serving_grpc
@@ -51,7 +52,7 @@ async def serving(gateway: Gateway, port: int) -> AsyncIterator[Addresses]:
         await gateway.start()
         started.push_async_callback(gateway.stop)  # it runs once the ports are closed
         app.started.set()
-        stack.push_async_callback(gateway.drain)
+        stack.push_async_callback(gateway.admission.drain)
         yield addresses
 
 
@@ -70,14 +71,12 @@ def _url(host: str, listener: socket.socket) -> str:
     return f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
 
 
-def _by_port(app: App, gateway: Gateway, metrics_port: int) -> ASGIApp:
+def _by_port(app: App, metrics: Metrics, metrics_port: int) -> ASGIApp:
     async def dispatch(scope: Scope, receive: Receive, send: Send) -> None:
         if scope["server"][1] != metrics_port:
             await app(scope, receive, send)
         elif scope["path"] in ("/metrics", "/"):
-            await Response(gateway.metrics.scrape(), media_type=CONTENT_TYPE_PLAIN_0_0_4)(
-                scope, receive, send
-            )
+            await Response(metrics.scrape(), media_type=CONTENT_TYPE_PLAIN_0_0_4)(scope, receive, send)
         else:
             await Response("This port serves /metrics only.\n", 404)(scope, receive, send)
 

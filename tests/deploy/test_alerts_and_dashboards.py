@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tests.support.helm import CHART, ROOT, read_yaml, render, run
 from tests.support.prometheus import DASHBOARDS, QUERIES
-from turnout_gateway.metrics import DEPLOYMENT_WIDE, Metrics
+from turnout_gateway.telemetry.metrics import DEPLOYMENT_WIDE, Metrics
 
 CASES = Path(__file__).with_name("alerts.yaml")
 RULES = {rule["alert"]: rule for rule in read_yaml(CHART / "files" / "alerts.yaml")["groups"][0]["rules"]}

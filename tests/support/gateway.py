@@ -25,8 +25,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from turnout.config.load import load_config
 from turnout_gateway.gateway import Gateway
-from turnout_gateway.logs import configure_logging
 from turnout_gateway.server import serving
+from turnout_gateway.telemetry.logs import configure_logging
 from turnout_streams.transports import keyring_for, open_transport
 
 DEADLINE_SEC = 60
@@ -158,11 +158,11 @@ def in_thread(folder, models, settings=None, rules=None, *, env=None, clock=time
         try:
             keyring = keyring_for(config)
             transport = open_transport(config, keyring, clock)
-            gateway = Gateway(config, keyring, transport, clock=clock, env=env or {}, config_path=path)
+            gateway = Gateway(config, keyring, transport, clock=clock, env=env or {})
             async with serving(gateway, 0) as addresses:
                 ready.set_result((gateway, asyncio.get_running_loop(), addresses))
                 await stop.wait()
-                gateway.hurry.set()
+                gateway.admission.hurry.set()
         except Exception as error:
             if ready.done():
                 raise

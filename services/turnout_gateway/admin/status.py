@@ -2,21 +2,24 @@
 
 import asyncio
 from datetime import datetime
-from typing import Any, Literal
+from typing import Annotated, Any, Literal, TypedDict, cast
 
 import msgspec
-from fastapi import APIRouter, Response
 
 from turnout.config.load import Config
-from turnout.domain.times import DAY_MS, date_of, moment
+from turnout.domain.times import moment
 from turnout.policy.snapshot import Estimates, Part
 from turnout.reports.period import Period
 from turnout.reports.saving import Savings, savings
 from turnout.state.commands import Mode
 from turnout.state.critic_runs import critic_status
-from turnout_gateway.web.dependencies import ADMIN, TheGateway, json_response
+from turnout_gateway.admin.reloads import TheReloads
+from turnout_gateway.providers.calls import Providers
+from turnout_gateway.web.credentials import ADMIN
+from turnout_gateway.web.parts import TheClock, TheConfig, TheShared, TheTransport, part
+from turnout_gateway.web.typed import typed_router
 
-router = APIRouter(dependencies=[ADMIN])
+router = typed_router(ADMIN)
 
 
 class PartitionLag(Part, frozen=True, kw_only=True):
@@ -77,65 +80,74 @@ class Evidence(Estimates, frozen=True, kw_only=True):
     today: Savings
 
 
+class ShownConfig(TypedDict):
+    """With every other section of the config file."""
+
+    baseline: str
+    models: list[dict[str, Any]]
+    routing: dict[str, Any]
+    cost: dict[str, Any]
+
+
 @router.get("/api/v1/evolution/status")
-async def get_status(gateway: TheGateway) -> Response:
-    shared, transport, now_ms = gateway.shared, gateway.transport.status(), gateway.now_ms()
-    learned, settings = shared.learned, gateway.config.settings
+async def get_status(
+    config: TheConfig,
+    clock: TheClock,
+    event_log: TheTransport,
+    providers: Annotated[Providers, part(Providers)],
+    reloads: TheReloads,
+) -> Status:
+    shared, transport, now_ms = event_log.shared, event_log.status(), clock.now_ms()
+    learned, settings = shared.learned, config.settings
     until_ms = learned.silent_until_ms
     is_silent = settings.evolution_agent.silent_period_sec > 0 if until_ms is None else now_ms < until_ms
     is_blind = transport.degraded is not None and not transport.lag
-    health = {name: gateway.health.of(name, now_ms) for name in gateway.config.catalog}
-    return json_response(
-        Status(
-            policy_version=shared.snapshot.version,
-            mode=shared.control.mode,
-            kafka_lag=None if is_blind else sum(lag.messages for lag in transport.lag),
-            lag=msgspec.convert([lag._asdict() for lag in transport.lag], list[PartitionLag]),
-            transport=transport.mode,
-            degraded=transport.degraded,
-            backlog_events=transport.backlog_events,
-            dropped_events=transport.dropped_events,
-            dead_letters=transport.dead_letters,
-            silent_period=SilentPeriod(active=is_silent, until=moment(until_ms)),
-            last_update=moment(shared.update.time_ms),
-            update_count=shared.update.count,
-            critic=critic_status(shared.control.critic, settings, now_ms),
-            feedback=FeedbackFitness(fit=learned.feedback_fit, note=learned.feedback_note),
-            notices=[
-                Retreat(id=n.id, time=moment(n.time_ms), kind=n.kind, model=n.model, message=n.message)
-                for n in learned.notices
-            ],
-            unhealthy_models=[name for name, state in health.items() if not state.healthy],
-            models={name: state._asdict() for name, state in health.items()},
-            config_problem=await gateway.operations.config_problem(),
-        )
+    health = {name: providers.health.of(name, now_ms) for name in config.catalog}
+    return Status(
+        policy_version=shared.snapshot.version,
+        mode=shared.control.mode,
+        kafka_lag=None if is_blind else sum(lag.messages for lag in transport.lag),
+        lag=msgspec.convert([lag._asdict() for lag in transport.lag], list[PartitionLag]),
+        transport=transport.mode,
+        degraded=transport.degraded,
+        backlog_events=transport.backlog_events,
+        dropped_events=transport.dropped_events,
+        dead_letters=transport.dead_letters,
+        silent_period=SilentPeriod(active=is_silent, until=moment(until_ms)),
+        last_update=moment(shared.update.time_ms),
+        update_count=shared.update.count,
+        critic=critic_status(shared.control.critic, settings, now_ms),
+        feedback=FeedbackFitness(fit=learned.feedback_fit, note=learned.feedback_note),
+        notices=[
+            Retreat(id=n.id, time=moment(n.time_ms), kind=n.kind, model=n.model, message=n.message)
+            for n in learned.notices
+        ],
+        unhealthy_models=[name for name, state in health.items() if not state.healthy],
+        models={name: state._asdict() for name, state in health.items()},
+        config_problem=await reloads.config_problem(),
     )
 
 
 @router.get("/api/v1/evidence")
-async def get_evidence(gateway: TheGateway) -> Response:
+async def get_evidence(shared: TheShared, config: TheConfig, clock: TheClock) -> Evidence:
     """What was saved and what that cost in quality, with intervals, and today's books."""
-    shared, config, today = gateway.shared, gateway.config, date_of(gateway.now_ms() // DAY_MS)
-    learned = shared.learned
+    learned, today = shared.learned, clock.today()
     estimates = msgspec.structs.asdict(learned.estimates)
     estimates["baseline"] = learned.estimates.baseline or config.baseline
-    return json_response(
-        Evidence(
-            **estimates,
-            quality_floor=config.settings.routing.quality_floor,
-            policy_version=shared.snapshot.version,
-            feedback=FeedbackFitness(fit=learned.feedback_fit, note=learned.feedback_note),
-            today=await asyncio.to_thread(lambda: savings(Period.of(shared, today, today).accounts)),
-        )
+    return Evidence(
+        **estimates,
+        quality_floor=config.settings.routing.quality_floor,
+        policy_version=shared.snapshot.version,
+        feedback=FeedbackFitness(fit=learned.feedback_fit, note=learned.feedback_note),
+        today=await asyncio.to_thread(lambda: savings(Period.of(shared, today, today).accounts)),
     )
 
 
 @router.get("/api/v1/config")
-async def get_config(gateway: TheGateway) -> Response:
+async def get_config(config: TheConfig) -> ShownConfig:
     """The settings, models and cost rates in force. Secrets are masked."""
-    config = gateway.config
     shown = {"baseline": config.baseline, "models": _models(config), "cost": config.cost.model_dump()}
-    return json_response(config.settings.model_dump(mode="json") | shown)
+    return cast(ShownConfig, config.settings.model_dump(mode="json") | shown)
 
 
 def _models(config: Config) -> list[dict[str, Any]]:

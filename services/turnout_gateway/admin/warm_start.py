@@ -5,9 +5,10 @@ import io
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import Annotated
 
 import msgspec
-from fastapi import APIRouter, Request, Response
+from fastapi import Depends
 
 from turnout.domain.errors import Refused
 from turnout.domain.events import Situation
@@ -15,10 +16,14 @@ from turnout.domain.facts import Ask, Caller
 from turnout.learning.graded import GradedRow, parse_rows, reduce_rows, source_of
 from turnout.state.commands import WarmStart
 from turnout.state.control import MAX_WARM_STARTS
-from turnout_gateway.gateway import Gateway
-from turnout_gateway.web.dependencies import ADMIN, TheGateway, json_response, read_body
+from turnout.state.shared import SharedState
+from turnout_gateway.admin.commands import Commands, TheCommands
+from turnout_gateway.request.decider import Decider
+from turnout_gateway.web.credentials import ADMIN
+from turnout_gateway.web.parts import TheShared, part
+from turnout_gateway.web.typed import RawBody, typed_router
 
-router = APIRouter(dependencies=[ADMIN])
+router = typed_router(ADMIN)
 
 MAX_ROWS = 100_000
 MAX_PROMPT_CHARS = 128 << 20
@@ -43,23 +48,28 @@ class WarmStarted(msgspec.Struct, frozen=True, kw_only=True):
     policy_version: int
 
 
-_LINES = {
-    "required": True,
-    "content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}},
-}
+_LINES = RawBody(
+    Annotated[str, msgspec.Meta(extra_json_schema={"format": "binary"})],
+    media_types=["application/octet-stream"],
+)
 
 
-@router.post("/api/v1/warm-start", openapi_extra={"requestBody": _LINES})
-async def warm_start(request: Request, gateway: TheGateway) -> Response:
+@router.post("/api/v1/warm-start")
+async def warm_start(
+    raw: Annotated[bytes, Depends(_LINES)],
+    decider: Annotated[Decider, part(Decider)],
+    shared: TheShared,
+    commands: TheCommands,
+) -> WarmStarted:
     """The body is what `turnout calibrate` writes: JSON Lines, plain or gzipped."""
-    rows = await asyncio.to_thread(_read, await read_body(request))
-    source, known = await asyncio.to_thread(source_of, rows), gateway.shared.control.warm_starts
+    rows = await asyncio.to_thread(_read, raw)
+    source, known = await asyncio.to_thread(source_of, rows), shared.control.warm_starts
     if source not in known and len(known) >= MAX_WARM_STARTS:
         message = f"there may be at most {MAX_WARM_STARTS} warm starts; withdraw one, or join the files"
         raise Refused(message, code="too_many_warm_starts", status=409)
-    config, usable, situations = gateway.config, [], []
+    config, usable, situations = decider.config.current, [], []
     for row in rows:
-        if situation := _situation(gateway, row):
+        if situation := _situation(decider, row):
             usable.append(row)
             situations.append(situation)
         await asyncio.sleep(0)  # reading a prompt is a request's worth of work, so requests go between
@@ -72,30 +82,29 @@ async def warm_start(request: Request, gateway: TheGateway) -> Response:
         raise Refused(message, code="no_usable_rows")
     evidence = await asyncio.to_thread(reduce_rows, usable, situations, config.baseline)
     is_new = source not in known or known[source].evidence != evidence
-    in_force = await _send(gateway, source, evidence) if is_new else gateway.shared.control.mode == "learning"
-    return json_response(
-        WarmStarted(
-            source=source,
-            already_known=source in known,
-            rows=len(usable),
-            rows_left_out=len(rows) - len(usable),
-            baseline=config.baseline,
-            models=Counter(name for situation in situations for name in situation.eligible),
-            unknown_models=[name for name in graded if name not in config.models][:_NAMED_MODELS],
-            in_force=in_force,
-            policy_version=gateway.shared.snapshot.version,
-        )
+    in_force = (
+        await _send(shared, commands, source, evidence) if is_new else shared.control.mode == "learning"
+    )
+    return WarmStarted(
+        source=source,
+        already_known=source in known,
+        rows=len(usable),
+        rows_left_out=len(rows) - len(usable),
+        baseline=config.baseline,
+        models=Counter(name for situation in situations for name in situation.eligible),
+        unknown_models=[name for name in graded if name not in config.models][:_NAMED_MODELS],
+        in_force=in_force,
+        policy_version=shared.snapshot.version,
     )
 
 
 @router.delete("/api/v1/warm-start/{source}", status_code=204)
-async def withdraw_warm_start(source: str, gateway: TheGateway) -> Response:
-    if source not in gateway.shared.control.warm_starts:
+async def withdraw_warm_start(source: str, shared: TheShared, commands: TheCommands) -> None:
+    if source not in shared.control.warm_starts:
         raise Refused(
             "those rows are not among the starting evidence", code="warm_start_not_found", status=404
         )
-    await _send(gateway, source, {})
-    return Response(status_code=204)
+    await _send(shared, commands, source, {})
 
 
 def _read(raw: bytes) -> Sequence[GradedRow]:
@@ -111,29 +120,29 @@ def _read(raw: bytes) -> Sequence[GradedRow]:
     return rows
 
 
-def _situation(gateway: Gateway, row: GradedRow) -> Situation | None:
+def _situation(decider: Decider, row: GradedRow) -> Situation | None:
     """What this gateway's intents and rules make of the prompt, if the row compares two models for it."""
-    config = gateway.config
+    config = decider.config.current
     if config.baseline not in row.outcomes:
         return None
     ask = Ask(user_turns=(row.prompt,), input_tokens=row.outcomes[config.baseline].input_tokens)
     ungraded = {name: "not graded" for name in config.models if name not in row.outcomes}
     with suppress(Refused):
-        situation = gateway.router.decide(
-            ask, Caller(intent=row.intent), gateway.now_ms(), b"", untranslatable=ungraded, dry_run=True
+        situation = decider.router.decide(
+            ask, Caller(intent=row.intent), decider.clock.now_ms(), b"", untranslatable=ungraded, dry_run=True
         ).event.situation
         if situation.baseline == config.baseline and len(situation.eligible) > 1:
             return situation
     return None
 
 
-async def _send(gateway: Gateway, source: str, evidence: dict[str, object]) -> bool:
+async def _send(shared: SharedState, commands: Commands, source: str, evidence: dict[str, object]) -> bool:
     """Whether a policy that was made after the command is in force."""
-    command = WarmStart(**gateway.operations.stamp(), source=source, evidence=evidence)
-    await gateway.operations.send(command)
+    command = WarmStart(**commands.stamp(), source=source, evidence=evidence)
+    await commands.send(command)
     with suppress(TimeoutError):
         async with asyncio.timeout(UPDATE_WAIT_SEC):
-            while gateway.shared.update.time_ms < command.time_ms:
+            while shared.update.time_ms < command.time_ms:
                 await asyncio.sleep(0.05)
-            return gateway.shared.control.mode == "learning"
+            return shared.control.mode == "learning"
     return False

@@ -2,12 +2,13 @@
 
 from html import escape
 from pathlib import Path
+from typing import Annotated, NamedTuple
 
 from fastapi import APIRouter, Response
 from fastapi.responses import RedirectResponse
 
 from turnout.domain.errors import Refused
-from turnout_gateway.web.dependencies import TheGateway
+from turnout_gateway.web.parts import part
 
 router = APIRouter(include_in_schema=False)
 
@@ -21,14 +22,20 @@ _HEADERS = {
 }
 
 
+class Banner(NamedTuple):
+    """Shown at the top of the console."""
+
+    text: str
+
+
 @router.get("/")
 async def home() -> Response:
     return RedirectResponse("console")
 
 
 @router.get("/console")
-async def console(gateway: TheGateway) -> Response:
-    page = (_STATIC / "index.html").read_text("utf-8").replace("$banner", escape(gateway.banner))
+async def console(banner: Annotated[Banner, part(Banner)]) -> Response:
+    page = (_STATIC / "index.html").read_text("utf-8").replace("$banner", escape(banner.text))
     return Response(page, media_type="text/html", headers=_HEADERS)
 
 

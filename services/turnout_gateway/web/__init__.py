@@ -1,1 +1,1 @@
-"""The gateway over HTTP. `app.py` lists the routes, and `server.py` runs them."""
+"""The gateway over HTTP: the applications' routes, and what all routes are built from."""

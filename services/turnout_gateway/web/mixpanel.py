@@ -1,42 +1,60 @@
 """Feedback that comes by way of an analytics webhook."""
 
 import zlib
+from typing import Annotated, Any
 
-from fastapi import APIRouter, Request, Response
+import msgspec
+from fastapi import Depends, Request, Response
 
 from turnout.domain.errors import Refused
-from turnout.feedback.mixpanel import MAX_BYTES, accept_mixpanel
-from turnout_gateway.web.body import Upload, headers_of
-from turnout_gateway.web.dependencies import TheGateway, json_response
+from turnout.feedback.mixpanel import MAX_BYTES
+from turnout_gateway.request.access import Headers
+from turnout_gateway.web.body import headers_of
+from turnout_gateway.web.errors import Cause
+from turnout_gateway.web.feedback import TheIntake
+from turnout_gateway.web.typed import RawBody, typed_router
 
-router = APIRouter()
+router = typed_router()
+
+
+class FailedRecord(msgspec.Struct, frozen=True):
+    index: int
+    field: str | None
+    message: str
+
+
+class MixpanelReceipt(msgspec.Struct, frozen=True, omit_defaults=True):
+    accepted: int
+    ignored: int
+    error: Cause | None = None
+    failed_records: list[FailedRecord] = []
+
+
+class _MaybeGzipped(RawBody):
+    async def read(self, request: Request, headers: Headers) -> bytes:
+        if headers.get("content-encoding", "").lower() != "gzip":
+            return await super().read(request, headers)
+        return _gunzip(await super().read(request, {**headers, "content-encoding": "identity"}))
 
 
 @router.post("/feedback/mixpanel", status_code=202)
-async def post_mixpanel(request: Request, gateway: TheGateway) -> Response:
+async def post_mixpanel(
+    request: Request,
+    response: Response,
+    raw: Annotated[bytes, Depends(_MaybeGzipped(dict[str, Any] | list[Any], MAX_BYTES))],
+    intake: TheIntake,
+) -> MixpanelReceipt:
     """Events in Mixpanel's format. The good ones are stored even when others are bad, which makes a 400."""
-    headers = headers_of(request.scope)
-    is_gzipped = headers.get("content-encoding", "").lower() == "gzip"
-    if is_gzipped:
-        del headers["content-encoding"]
-    with Upload(gateway, headers, request.receive, MAX_BYTES) as upload:
-        raw = await upload.read()
-    window_sec = gateway.config.settings.feedback.join_window_sec
-    arrival_us = int(gateway.clock() * 1e6)
-    batch = accept_mixpanel(_gunzip(raw) if is_gzipped else raw, gateway.keyring, arrival_us, window_sec)
-    if batch.accepted:
-        await gateway.store_feedback(batch.accepted, headers)
-    counts = {"accepted": len(batch.accepted), "ignored": batch.ignored}
+    batch = await intake.take_mixpanel(raw, headers_of(request.scope))
     if not batch.failed:
-        return json_response(counts, 202)
-    for _, error in batch.failed:
-        gateway.metrics.feedback_rejected.labels(error.code).inc()
+        return MixpanelReceipt(len(batch.accepted), batch.ignored)
+    response.status_code = 400
     index, first = batch.failed[0]
-    summary = {"message": f"event {index}: {first}", "param": first.field, "code": first.code}
-    failed = [{"index": index, "field": error.field, "message": str(error)} for index, error in batch.failed]
-    return json_response(
-        {"error": {"type": "invalid_request_error", **summary}, **counts, "failed_records": failed}, 400
+    cause = Cause(
+        type="invalid_request_error", message=f"event {index}: {first}", param=first.field, code=first.code
     )
+    failed = [FailedRecord(index, error.field, str(error)) for index, error in batch.failed]
+    return MixpanelReceipt(len(batch.accepted), batch.ignored, cause, failed)
 
 
 def _gunzip(packed: bytes) -> bytes:

@@ -7,12 +7,12 @@ from functools import lru_cache
 
 from starlette.types import Message, Receive, Scope, Send
 
-from turnout_gateway.access import Headers
-from turnout_gateway.client import Client
+from turnout.config.gateway import TimeoutSettings
 from turnout_gateway.dialects import KEEP_ALIVE
-from turnout_gateway.exchange import Exchange
-from turnout_gateway.gateway import Gateway
-from turnout_gateway.web.body import Upload, headers_of
+from turnout_gateway.request.access import Headers
+from turnout_gateway.request.client import Client
+from turnout_gateway.request.exchange import Exchange, Stages
+from turnout_gateway.web.body import Upload, Uploads, headers_of
 
 DIALECTS = {
     "chat/completions": "chat",
@@ -20,6 +20,7 @@ DIALECTS = {
     "messages": "messages",
     "embeddings": "embeddings",
 }
+ROUTER_HEADERS = ("X-Router-Trace-ID", "X-Router-Model-Used", "X-Router-Reason", "X-Router-Policy-Version")
 WATCH_AFTER_SEC = 0.1
 """A request that is over by now is spared the task that watches its connection."""
 
@@ -39,23 +40,29 @@ def model_endpoint(path: str) -> tuple[str, str | None] | None:
 
 
 async def serve_model_request(
-    gateway: Gateway, dialect: str, model: str | None, scope: Scope, receive: Receive, send: Send
+    stages: Stages,
+    uploads: Uploads,
+    dialect: str,
+    model: str | None,
+    scope: Scope,
+    receive: Receive,
+    send: Send,
 ) -> None:
     headers = headers_of(scope)
-    with Upload(gateway, headers, receive) as upload, suppress(asyncio.CancelledError):
-        client = _HttpClient(gateway, headers, upload, receive, send)
+    with Upload(uploads, headers, receive) as upload, suppress(asyncio.CancelledError):
+        client = _HttpClient(stages.config.current.settings.timeouts, headers, upload, receive, send)
         try:
-            await Exchange(gateway, dialect, client, model).run()
+            await Exchange(stages, dialect, client, model).run()
         finally:
             client.stop_watching()
 
 
 class _HttpClient(Client):
     def __init__(
-        self, gateway: Gateway, headers: Headers, upload: Upload, receive: Receive, send: Send
+        self, timeouts: TimeoutSettings, headers: Headers, upload: Upload, receive: Receive, send: Send
     ) -> None:
         super().__init__(headers)
-        self._timeouts = gateway.config.settings.timeouts
+        self._timeouts = timeouts
         self._upload = upload
         self._receive = receive
         self._send = send

@@ -15,8 +15,8 @@ from turnout.domain.events import Usage
 from turnout.domain.facts import Caller
 from turnout.learning.graded import Grade, GradedRow
 from turnout.routing.eligibility import ineligible
+from turnout_gateway.audit import judge
 from turnout_gateway.dialects.request import ChatRequest
-from turnout_gateway.shadow import judge
 from turnout_lab.calibration.journal import Journal, Said
 from turnout_lab.calibration.prompts import Case, digest
 from turnout_lab.calibration.reference import is_matchable, matches

@@ -16,8 +16,8 @@ from rich.live import Live
 
 from turnout.config.load import load_config
 from turnout_gateway.gateway import Gateway
-from turnout_gateway.logs import configure_logging
 from turnout_gateway.server import serving
+from turnout_gateway.telemetry.logs import configure_logging
 from turnout_lab.demo.display import board, progress_line
 from turnout_lab.demo.site import running_site
 from turnout_lab.demo.users import Users
@@ -51,8 +51,7 @@ async def run_demo(
         config = load_config(config_path, {})
         keyring = keyring_for(config)
         transport = open_transport(config, keyring, clock)
-        gateway = Gateway(config, keyring, transport, clock=clock, config_path=config_path)
-        gateway.banner = BANNER
+        gateway = Gateway(config, keyring, transport, clock=clock, banner=BANNER)
         addresses = await stack.enter_async_context(serving(gateway, _usual_port() if port is None else port))
         site.gateway_url = addresses.url
         console.print(f"{BANNER}.\nThe quality floor is {QUALITY_FLOOR:.0%}. Ctrl-C ends it.")

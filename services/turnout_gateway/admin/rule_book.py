@@ -1,0 +1,63 @@
+"""The rules in force, and changes to them that hold up against other replicas' changes."""
+
+import asyncio
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from turnout.config.rules import Rule
+from turnout.domain.errors import Refused, Unavailable
+from turnout.rules.editing import checked_edit
+from turnout.rules.listing import ListedRule, list_rules
+from turnout.state.commands import ChangeRules
+from turnout.state.shared import SharedState
+from turnout_gateway.admin.commands import Commands
+from turnout_gateway.runtime.config import ConfigInForce
+
+MAX_TRIES = 5
+
+
+@dataclass(frozen=True)
+class RuleBook:
+    config: ConfigInForce
+    shared: SharedState
+    commands: Commands
+
+    async def listed(self) -> dict[str, ListedRule]:
+        """By id."""
+        shared = self.shared
+        listed: dict[str, ListedRule] = {}
+        for entry in await asyncio.to_thread(
+            list_rules, self.config.current, shared.control.rules, shared.snapshot
+        ):
+            listed.setdefault(entry.rule.id, entry)  # the operator's come first
+        return listed
+
+    async def find(self, rule_id: str) -> ListedRule:
+        if listed := (await self.listed()).get(rule_id):
+            return listed
+        raise Refused("no rule has that id: see /api/v1/rules", code="rule_not_found", status=404)
+
+    async def delete(self, rule_id: str) -> None:
+        if not self.shared.control.rules.get(rule_id):  # a stored rule whose model has gone is not listed
+            origin = (await self.find(rule_id)).rule.origin
+            if origin != "operator" and all(rule.id != rule_id for rule in self.config.current.rules):
+                mend = "its model's capabilities" if origin == "induced" else "an override or a pinned rule"
+                message = f"this rule is {origin}, so it cannot be deleted; change it through {mend}"
+                raise Refused(message, code="not_an_operators_rule", status=409)
+        await self.change({rule_id: None})
+
+    async def change(self, changes: Mapping[str, Rule | None], *, must_be_new: bool = False) -> None:
+        """Checks and stores a change, and starts again if another replica's came between the two."""
+        async with self.commands.changing:
+            for _ in range(MAX_TRIES):
+                control, stamp = self.shared.control, self.commands.stamp()
+                if must_be_new and (taken := changes.keys() & await self.listed()):
+                    message = f"id: a rule has the id {min(taken)!r} already; replace it with PUT"
+                    raise Refused(message, code="rule_exists", status=409, field="id")
+                edit = await asyncio.to_thread(checked_edit, self.config.current, control.rules, changes)
+                command = ChangeRules(
+                    **stamp, rules=edit.written, forget=edit.as_in_files, checked_at=control.rules_revision
+                )
+                if await self.commands.send(command):
+                    return
+        raise Unavailable("other changes to the rules keep coming first; try again")

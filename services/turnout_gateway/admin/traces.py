@@ -1,0 +1,97 @@
+"""What became of one request."""
+
+from typing import Annotated, Literal
+
+import msgspec
+
+from turnout.domain.errors import Refused
+from turnout.domain.events import Arm, Attempt, FusedSignal, Outcome, Status, Usage
+from turnout.domain.ids import Keyring
+from turnout_gateway.web.credentials import ADMIN
+from turnout_gateway.web.parts import TheTransport, part
+from turnout_gateway.web.typed import typed_router
+
+router = typed_router(ADMIN)
+
+
+class FullUsage(Usage, frozen=True, kw_only=True, omit_defaults=False):
+    """With the fields that the event log leaves out for having their default."""
+
+
+class FullAttempt(Attempt, frozen=True, kw_only=True, omit_defaults=False):
+    """One call to a provider."""
+
+    usage: FullUsage = FullUsage()
+
+
+class ShownTrace(msgspec.Struct, frozen=True, kw_only=True):
+    trace_id: str
+    time_ms: int
+    status: Literal["pending"] | Status
+    model: str
+    chosen_model: str
+    reason: str
+    arm: Arm
+    rule_id: str | None
+    intent: str
+    key_name: str | None
+    policy_version: int
+    probabilities: dict[str, float]
+    randomised: bool
+    cost_usd: float | None
+    baseline_cost_usd: float | None
+    usage: FullUsage | None
+    latency_ms: int | None
+    first_token_ms: int | None
+    cached: bool
+    attempts: list[FullAttempt]
+    reward: float | None
+    counted: bool
+    signals: tuple[FusedSignal, ...]
+
+
+@router.get("/api/v1/traces/{trace_id}")
+async def get_trace(
+    trace_id: str, keyring: Annotated[Keyring, part(Keyring)], transport: TheTransport
+) -> ShownTrace:
+    """The decision, the calls, the cost and the reward, for as long as feedback can join."""
+    try:
+        keyring.verify(trace_id)
+    except Refused as error:
+        raise Refused(str(error), code=error.code, status=404) from None
+    outcome = await transport.trace(trace_id)
+    if outcome is None:
+        message = "there is no such trace: its request was refused, is too old, or has not been recorded yet"
+        raise Refused(message, code="trace_not_found", status=404)
+    return _shown(outcome)
+
+
+def _shown(outcome: Outcome) -> ShownTrace:
+    request, response = outcome.request, outcome.response
+    return ShownTrace(
+        trace_id=outcome.id,
+        time_ms=outcome.time_ms,
+        status=response.status if response else "pending",
+        model=response.model if response else request.model,
+        chosen_model=request.model,
+        reason=request.reason,
+        arm=request.arm,
+        rule_id=request.situation.rule_id,
+        intent=request.situation.intent,
+        key_name=request.key_name or None,
+        policy_version=request.policy_version,
+        probabilities=request.probabilities,
+        randomised=outcome.as_drawn,
+        cost_usd=response.cost_usd if response else None,
+        baseline_cost_usd=response.baseline_cost_usd if response else None,
+        usage=msgspec.convert(response.usage, FullUsage, from_attributes=True) if response else None,
+        latency_ms=response.latency_ms if response else None,
+        first_token_ms=response.first_token_ms if response else None,
+        cached=response is not None and response.cached,
+        attempts=msgspec.convert(
+            response.attempts if response else (), list[FullAttempt], from_attributes=True
+        ),
+        reward=outcome.reward,
+        counted=outcome.counted,
+        signals=outcome.signals,
+    )

@@ -1,0 +1,1 @@
+"""Second answers that no client sees, and the judge that `turnout calibrate` shares."""

@@ -1,0 +1,99 @@
+"""A gateway calls models only through here, so that no call escapes budgets, health or metrics."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+
+from turnout.config.auth import ApiKey
+from turnout.domain.events import Attempt
+from turnout.routing.health import Health, Result
+from turnout_gateway.providers.spending import Spending
+from turnout_gateway.providers.upstream import ModelCall, Upstream, Write
+from turnout_gateway.runtime.clock import GatewayClock
+from turnout_gateway.runtime.config import ConfigInForce
+from turnout_gateway.telemetry.metrics import Metrics
+from turnout_gateway.telemetry.notifier import Notification, Notifier
+
+
+@dataclass(frozen=True)
+class Providers:
+    config: ConfigInForce
+    clock: GatewayClock
+    upstream: Upstream
+    spending: Spending
+    health: Health
+    metrics: Metrics
+    notifier: Notifier
+
+    def last_in_line(self) -> Collection[str]:
+        """The models that are unhealthy or resting now."""
+        return self.health.last_in_line(self.clock.now_ms())
+
+    async def call(
+        self,
+        call: ModelCall,
+        key: ApiKey | None,
+        write: Write | None = None,
+        *,
+        timeout_sec: float | None = None,
+        attempts: list[Attempt] | None = None,
+        begin: Callable[[], None] | None = None,
+    ) -> Attempt:
+        """Makes a call within `key`'s budget, or raises `TryLater`, and counts it in health and metrics.
+
+        `begin` is called once the budget has let the call through.
+        The attempt is added to `attempts` even if the task is cancelled, since it may have cost money.
+        """
+        payer = key if key and key.budget_usd is not None else None
+        replicas = self.config.current.settings.auth.replicas
+        reserved_usd = await self.spending.reserve(payer, call.request, call.model, replicas) if payer else 0
+        try:
+            if begin:
+                begin()
+            await self.upstream.send(call, write, timeout_sec)
+        finally:
+            attempt = call.attempt
+            if payer:
+                self.spending.settle(payer, reserved_usd, attempt.cost_usd)
+            if attempts is not None:
+                attempts.append(attempt)
+            self._count(attempt)
+            self._record_health(call)
+        return attempt
+
+    def _count(self, attempt: Attempt) -> None:
+        metrics, model, usage = self.metrics, attempt.model, attempt.usage
+        metrics.calls.labels(model, attempt.purpose, attempt.error or attempt.status).inc()
+        metrics.cost.labels(model, attempt.purpose).inc(attempt.cost_usd)
+        for kind, tokens in (
+            ("input", usage.input_tokens),
+            ("output", usage.output_tokens),
+            ("cached", usage.cached_tokens),
+            ("reasoning", usage.reasoning_tokens),
+        ):
+            if tokens:
+                metrics.tokens.labels(model, kind).inc(tokens)
+        if usage.estimated:
+            metrics.estimated.labels(model).inc()
+
+    def _record_health(self, call: ModelCall) -> None:
+        model, now_ms = call.model, self.clock.now_ms()
+        is_its_own_work = (call.request.dialect == "embeddings") == (model.api == "embeddings")
+        if call.status == "cancelled" or not is_its_own_work:
+            return
+        results: dict[str | None, Result] = {"provider": "error", "rate_limit": "rate_limited"}
+        result = results.get(call.fault, "ok")
+        if call.retry_after_ms and result != "ok":
+            self.health.rest(model.name, call.retry_after_ms, now_ms)
+        if change := self.health.record(model.name, result, now_ms):
+            state = "healthy" if change.healthy else "unhealthy"
+            text = f"Turnout: the model {model.name} is {state}: {change.cause}."
+            event = f"model_{state}"
+            self.notifier.notify(
+                Notification(
+                    id=f"{event}/{model.name}/{now_ms}",
+                    event=event,
+                    model=model.name,
+                    text=text,
+                    time_ms=now_ms,
+                )
+            )

@@ -1,0 +1,130 @@
+"""Small calls that show whether a model answers, and whether it does what it lists under `supports`."""
+
+import struct
+import zlib
+from base64 import b64encode
+from collections.abc import AsyncIterator
+from typing import Any, Literal, NamedTuple
+
+import msgspec
+
+from turnout.config.catalog import Model
+from turnout_gateway.dialects import Request, parse_request
+from turnout_gateway.providers.upstream import ModelCall, Upstream
+
+PROBE_TIMEOUT_SEC = 60
+
+_COLOURS = {"green": (0, 160, 0), "yellow": (255, 255, 0)}
+_ANSWER = {
+    "type": "object",
+    "properties": {"answer": {"type": "string"}},
+    "required": ["answer"],
+    "additionalProperties": False,
+}
+_FEATURES: dict[str, dict[str, Any]] = {
+    "tools": {
+        "content": "Call the tool with the answer OK.",
+        "tools": [{"type": "function", "function": {"name": "report", "parameters": _ANSWER}}],
+        "tool_choice": "required",
+    },
+    "json_schema": {
+        "response_format": {
+            "type": "json_schema",
+            "json_schema": {"name": "report", "schema": _ANSWER, "strict": True},
+        }
+    },
+}
+
+Verdict = Literal["ok", "failed", "note"]
+
+
+class Finding(NamedTuple):
+    model: str
+    check: str
+    verdict: Verdict
+    detail: str
+    cost_usd: float
+
+
+def probe_request(model: Model, content: object = "Say OK.", tokens: int = 16, **fields: Any) -> Request:
+    """The least that can be asked of `model`, with any further chat-completions `fields`."""
+    if model.api == "embeddings":
+        return parse_request("embeddings", msgspec.json.encode({"model": model.name, "input": "OK"}), ())
+    messages, limit = [{"role": "user", "content": content}], min(tokens, model.max_output_tokens or tokens)
+    body = {"model": model.name, "messages": messages, "max_tokens": limit, **fields}
+    return parse_request("chat", msgspec.json.encode(body), ())
+
+
+async def examine(upstream: Upstream, model: Model, *, is_baseline: bool) -> AsyncIterator[Finding]:
+    """Tries an answer, a stream and each feature. Only what the catalogue promises can fail."""
+
+    async def ask(**fields: Any) -> ModelCall:
+        request = probe_request(model, **fields)
+        call = upstream.prepare(request, model, "probe", stream=request.stream)
+        await upstream.send(call, timeout_sec=PROBE_TIMEOUT_SEC)
+        return call
+
+    def finding(check: str, call: ModelCall, verdict: Verdict, detail: str) -> Finding:
+        return Finding(model.name, check, verdict, detail, call.attempt.cost_usd)
+
+    call = await ask()
+    if call.fault == "caller" and model.api == "chat" and not model.max_tokens_field:
+        model = model.model_copy(update={"max_tokens_field": "max_completion_tokens"})
+        if (respelt := await ask()).status == "ok":
+            yield finding("max_tokens", call, "failed", "set max_tokens_field: max_completion_tokens")
+            call = respelt
+    yield finding("answer", call, *_of_answer(call))
+    if call.status != "ok" or model.api == "embeddings":
+        return
+    call = await ask(stream=True)
+    yield finding("stream", call, *_of_answer(call))
+    for feature, fields in _FEATURES.items():
+        call = await ask(tokens=512, **fields)
+        works = call.reply is not None and not call.reply.flaw()
+        yield finding(feature, call, *_of_feature(call, works, feature in model.support_keys, is_baseline))
+    # A server may drop an image in silence, so the model must tell two images apart.
+    looks = [await ask(tokens=512, content=_colour_question(rgb)) for rgb in _COLOURS.values()]
+    said = [[name for name in _COLOURS if look.reply and name in look.reply.text.lower()] for look in looks]
+    sees = said == [[name] for name in _COLOURS]
+    verdict = _of_feature(looks[-1], sees, "vision" in model.support_keys, is_baseline)
+    yield Finding(model.name, "vision", *verdict, sum(look.attempt.cost_usd for look in looks))
+    for feature in sorted(model.support_keys - {*_FEATURES, "vision"}):
+        yield Finding(model.name, feature, "note", "listed, but there is no probe for it", 0.0)
+
+
+def _of_answer(call: ModelCall) -> tuple[Verdict, str]:
+    if call.status != "ok":
+        return "failed", _why(call)
+    if call.attempt.usage.estimated:
+        return "note", "it reports no usage, so its cost will be estimated"
+    return "ok", f"{call.attempt.latency_ms} ms"
+
+
+def _of_feature(call: ModelCall, works: bool, listed: bool, is_baseline: bool) -> tuple[Verdict, str]:
+    reply = call.reply
+    if works:
+        return ("ok", "works") if listed or is_baseline else ("note", "it works; add it to supports")
+    problem = "it took the request, but did not answer as asked" if reply else _why(call)
+    if listed:
+        return ("note" if reply else "failed"), problem
+    if is_baseline:
+        return "note", f"{problem} (the baseline is sent such requests)"
+    return "ok", "not supported, as the catalogue says"
+
+
+def _why(call: ModelCall) -> str:
+    return f"{call.error_code}: {' '.join(str(call.error).split())[:300]}"
+
+
+def _colour_question(rgb: tuple[int, int, int]) -> list[dict[str, Any]]:
+    """With a PNG of one colour."""
+    side = 64
+    header, rows = struct.pack(">IIBBBBB", side, side, 8, 2, 0, 0, 0), (b"\0" + bytes(rgb) * side) * side
+    chunks = (b"IHDR" + header, b"IDAT" + zlib.compress(rows), b"IEND")
+    png = b"\x89PNG\r\n\x1a\n" + b"".join(
+        struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk)) for chunk in chunks
+    )
+    return [
+        {"type": "text", "text": "What colour is this image? Answer with one English word."},
+        {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{b64encode(png).decode()}"}},
+    ]

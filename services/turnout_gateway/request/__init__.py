@@ -1,0 +1,1 @@
+"""A model request and its feedback, whichever protocol they come by."""

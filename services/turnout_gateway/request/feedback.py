@@ -1,0 +1,58 @@
+"""Takes feedback in: it is checked, stored durably, and heeded by the answer cache."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from turnout.domain.errors import Refused
+from turnout.domain.ids import Keyring
+from turnout.feedback.intake import Accepted, accept_feedback
+from turnout.feedback.mixpanel import Batch, accept_mixpanel
+from turnout.pipeline.transport import Transport
+from turnout_gateway.request.access import Headers
+from turnout_gateway.request.admission import Admission
+from turnout_gateway.request.cache import AnswerCache
+from turnout_gateway.runtime.clock import GatewayClock
+from turnout_gateway.runtime.config import ConfigInForce
+from turnout_gateway.telemetry.metrics import Metrics
+
+
+@dataclass(frozen=True)
+class FeedbackIntake:
+    config: ConfigInForce
+    clock: GatewayClock
+    keyring: Keyring
+    admission: Admission
+    cache: AnswerCache
+    transport: Transport
+    metrics: Metrics
+
+    async def take(self, raw: bytes, headers: Headers) -> int:
+        """Reads and stores one JSON event or a list, and returns how many there were. Raises `Refused`."""
+        try:
+            feedback = accept_feedback(raw, self.keyring, self.clock.now_us(), self._window_sec)
+            await self._store(feedback, headers)
+        except Refused as error:
+            self.metrics.feedback_rejected.labels(error.code).inc()
+            raise
+        return len(feedback)
+
+    async def take_mixpanel(self, raw: bytes, headers: Headers) -> Batch:
+        """Stores the good events even when others are bad."""
+        batch = accept_mixpanel(raw, self.keyring, self.clock.now_us(), self._window_sec)
+        if batch.accepted:
+            await self._store(batch.accepted, headers)
+        for _, error in batch.failed:
+            self.metrics.feedback_rejected.labels(error.code).inc()
+        return batch
+
+    @property
+    def _window_sec(self) -> float:
+        return self.config.current.settings.feedback.join_window_sec
+
+    async def _store(self, feedback: Sequence[Accepted], headers: Headers) -> None:
+        if any(accepted.from_a_server for accepted in feedback):
+            self.admission.access.require_server(headers)
+        for accepted in feedback:
+            self.cache.heed(accepted.event)
+        await self.transport.submit_feedback(feedback)
+        self.metrics.feedback.inc(len(feedback))

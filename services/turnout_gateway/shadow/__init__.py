@@ -1,1 +1,0 @@
-"""Shadow mode, and the judge that it shares with `turnout calibrate`."""

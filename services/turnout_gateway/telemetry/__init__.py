@@ -1,0 +1,1 @@
+"""What a gateway tells its operators: logs, metrics and notifications."""

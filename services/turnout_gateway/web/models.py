@@ -1,0 +1,61 @@
+"""The models that a key may ask for."""
+
+from typing import Annotated, Literal
+
+import msgspec
+from fastapi import Depends
+
+from turnout.config.auth import ApiKey
+from turnout.domain.errors import Refused
+from turnout_gateway.web.credentials import API_KEY
+from turnout_gateway.web.parts import TheConfig
+from turnout_gateway.web.typed import typed_router
+
+router = typed_router()
+
+
+class ListedModel(msgspec.Struct, frozen=True, kw_only=True):
+    id: str
+    object: Literal["model"] = "model"
+    created: int = 0
+    owned_by: str = "turnout"
+    type: Literal["model"] = "model"
+    display_name: str
+    created_at: str = "1970-01-01T00:00:00Z"
+
+
+class ModelList(msgspec.Struct, frozen=True, kw_only=True):
+    object: Literal["list"] = "list"
+    data: list[ListedModel]
+    has_more: bool = False
+    first_id: str
+    last_id: str
+
+
+async def _usable_names(key: Annotated[ApiKey | None, API_KEY], config: TheConfig) -> list[str]:
+    names = [
+        "auto",
+        *(name for name in config.catalog if not key or key.models is None or name in key.models),
+    ]
+    aliases = [alias for alias, name in config.settings.routing.aliases.items() if name in names]
+    return list(dict.fromkeys(names + aliases))
+
+
+UsableNames = Annotated[list[str], Depends(_usable_names)]
+
+
+@router.get("/v1/models")
+@router.get("/models", include_in_schema=False)
+@router.get("/openai/models", include_in_schema=False)
+@router.get("/openai/v1/models", include_in_schema=False)
+async def list_models(names: UsableNames) -> ModelList:
+    """`auto`, and the models and aliases that the key may use, in a form that both official SDKs read."""
+    models = [ListedModel(id=name, display_name=name) for name in names]
+    return ModelList(data=models, first_id=names[0], last_id=names[-1])
+
+
+@router.get("/v1/models/{name:path}")
+async def get_model(name: str, names: UsableNames) -> ListedModel:
+    if name not in names:
+        raise Refused("no model has that name: see /v1/models", code="model_not_found", status=404)
+    return ListedModel(id=name, display_name=name)
