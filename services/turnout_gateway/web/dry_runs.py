@@ -33,7 +33,7 @@ class Explanation(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fiel
     reason: str
     rule_id: str | None
     intent: str
-    task: str | None
+    task: str
     intent_vector: dict[str, float]
     probabilities: dict[str, float]
     ineligible: dict[str, str]
