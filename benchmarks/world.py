@@ -12,6 +12,8 @@ from turnout.config.load import Config, assemble
 from turnout.config.settings import Settings
 from turnout.domain.events import Kind, Usage
 from turnout.domain.facts import Ask, Caller
+from turnout.domain.ids import DEFAULT_APPLICATION
+from turnout.policy.chances import Policy
 from turnout.policy.snapshot import Snapshot
 from turnout.semantics.reading import Reading
 from turnout_lab.replay.loop import Loop
@@ -104,7 +106,12 @@ class World:
 
     @property
     def snapshot(self) -> Snapshot:
-        return self.loop.shared.snapshot
+        return self.loop.shared.snapshot(DEFAULT_APPLICATION)
+
+    @property
+    def policy(self) -> Policy:
+        router = self.loop.router
+        return router.policy(router.config.applications[DEFAULT_APPLICATION])
 
     def change(self, qualities: Qualities) -> None:
         """Turnout is told of models that come or go, and never of their quality."""

@@ -10,6 +10,7 @@ from turnout.pipeline.partition import Partition
 from turnout.pipeline.publisher import Publisher
 from turnout.pipeline.store import MemoryStore
 from turnout.reports.period import Period
+from turnout.reports.scope import Scope
 from turnout.state.shared import SharedState
 
 TODAY = date_of(START_MS // DAY_MS)
@@ -21,11 +22,12 @@ def call(config, model, usage=USUAL, status="ok", purpose="answer"):
     return Attempt(model=model, status=status, purpose=purpose, usage=usage, cost_usd=price)
 
 
-def response_of(config, trace_id, calls, latency_ms=1000, first_token_ms=None):
+def response_of(config, trace_id, calls, latency_ms=1000, first_token_ms=None, application="default"):
     last = [attempt for attempt in calls if attempt.purpose == "answer"][-1]
     usage, model = Usage() if last.status == "error" else last.usage, config.catalog[last.model]
     return ResponseEvent(
         id=trace_id,
+        application=application,
         status=last.status,
         model=last.model,
         attempts=tuple(calls),
@@ -33,7 +35,7 @@ def response_of(config, trace_id, calls, latency_ms=1000, first_token_ms=None):
         first_token_ms=first_token_ms,
         usage=usage,
         cost_usd=sum(attempt.cost_usd for attempt in calls),
-        baseline_cost_usd=config.catalog[config.baseline].prices.cost_usd(usage),
+        baseline_cost_usd=config.catalog[config.applications[application].baseline].prices.cost_usd(usage),
         output_cost_usd=model.prices.output_cost_usd(usage),
         uncached_cost_usd=model.prices.uncached_cost_usd(usage),
     )
@@ -48,6 +50,10 @@ class Day:
         self._publisher = Publisher(MemoryStore())
         self._random = random.Random(0)
 
+    @property
+    def scope(self):
+        return Scope(self.config, self.shared)
+
     def new_id(self):
         self.now_ms += 1
         return KEYRING.new_trace_id(self.now_ms, NO_SESSION, self._random.randbytes(NONCE_BYTES))
@@ -60,12 +66,13 @@ class Day:
         """Each call is a model's name, or the arguments of `call`."""
         attempts = [call(self.config, *([each] if isinstance(each, str) else each)) for each in calls]
         trace_id, models = self.new_id(), tuple(self.config.models)
+        application = request.get("application", "default")
         situation = Situation(
             intent=intent,
             prompt_chars=chars,
             input_tokens=1000,
             eligible=models,
-            baseline=self.config.baseline,
+            baseline=self.config.applications[application].baseline,
             needs=needs,
         )
         decided = RequestEvent(
@@ -80,7 +87,7 @@ class Day:
             randomised=False,
             **{"arm": "policy", "key_name": "app", **request},
         )
-        self.apply(decided, response_of(self.config, trace_id, attempts, *waited))
+        self.apply(decided, response_of(self.config, trace_id, attempts, *waited, application))
         if feedback:
             self.apply(feedback_on(trace_id, self.now_ms, **feedback).event)
 
@@ -93,4 +100,4 @@ class Day:
             self._publisher.add(tally)
         for record in self._publisher.update(self.config, self.shared.control, self.now_ms):
             self.shared.read_policy(*record)
-        return Period.of(self.shared, TODAY, TODAY)
+        return Period.of(self.scope, TODAY, TODAY)

@@ -3,6 +3,8 @@
 import json
 import random
 
+import msgspec
+
 from turnout.config.document import Document
 from turnout.config.load import assemble
 from turnout.config.settings import Settings
@@ -32,6 +34,14 @@ def config_of(models=(SMALL, LARGE), rules=(), **settings):
     return assemble(source.validate(Settings), source, *documents, {})
 
 
+def default_of(models=(SMALL, LARGE), rules=(), **settings):
+    return config_of(models, rules, **settings).applications["default"]
+
+
+def application(name, baseline="large", **more):
+    return {"name": name, "baseline_model": baseline, **more}
+
+
 class Desk:
     """A router with a clock that the test moves."""
 
@@ -50,12 +60,17 @@ class Desk:
             ask, caller or Caller(), self.now_ms, nonce, unhealthy=unhealthy, dry_run=dry_run
         )
 
+    def command(self, kind, **fields):
+        name = str(len(self.shared.control.history))
+        self.shared.read_control(msgspec.json.encode(kind(id=name, time_ms=self.now_ms, **fields)))
+
 
 def response_to(request, status="ok", cost_usd=0.002):
     usage = Usage(input_tokens=20, output_tokens=50)
     attempt = Attempt(model=request.model, status=status, usage=usage, cost_usd=cost_usd, latency_ms=300)
     return ResponseEvent(
         id=request.id,
+        application=request.application,
         status=status,
         model=request.model,
         attempts=(attempt,),

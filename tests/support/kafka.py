@@ -193,7 +193,7 @@ class Deployment:
         """The published totals over all partitions, as {hour: (learning, accounts)}."""
         latest = {}
         for record in self.records("tallies"):
-            if re.fullmatch(rb"\d+/\d+", record.key):
+            if re.fullmatch(rb"\d+/\d+(@.+)?", record.key):
                 tally = msgspec.json.decode(record.value, type=Tally)
                 latest[record.key] = max(tally, latest.get(record.key, tally), key=lambda one: one.offset)
         return by_hour(latest.values())

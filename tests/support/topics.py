@@ -9,6 +9,7 @@ from tests.support.core import KEYRING, Desk, feedback_on, response_to
 from turnout.domain.facts import Caller
 from turnout.domain.ids import NO_SESSION, NONCE_BYTES
 from turnout.feedback.intake import Accepted
+from turnout.pipeline.driver import SetAside
 from turnout_streams.embedded.database import Database
 from turnout_streams.embedded.engine import Engine
 
@@ -30,11 +31,14 @@ def prompt_on(topic, rng):
     return " ".join(rng.sample(COMMON.split(), 6) + rng.sample(WORDS[topic].split(), 4))
 
 
-def rated_events(config, chance_of_good, count, start_ms, seed=0):
+def rated_events(config, chance_of_good, count, start_ms, seed=0, application="default"):
     """Each request goes to `small` or `large` at random, a millisecond after the last, and is rated."""
     rng, desk, events = random.Random(seed), Desk(config, seed), []
     prompts = [(topic, prompt_on(topic, rng)) for topic in WORDS for _ in range(150)]
-    decided = [(topic, desk.ask(prompt, caller=SUPPORT).event) for topic, prompt in prompts]
+    decided = [
+        (topic, desk.ask(prompt, caller=SUPPORT, model=f"auto:{application}").event)
+        for topic, prompt in prompts
+    ]
     for number in range(count):
         (topic, like), model, time_ms = rng.choice(decided), rng.choice(["small", "large"]), start_ms + number
         request = replace(
@@ -55,4 +59,4 @@ def store(config, log, now_ms):
     inputs = [entry.event if isinstance(entry, Accepted) else entry for entry in log]
     config.settings.data_dir.mkdir(parents=True, exist_ok=True)
     with closing(Database(config.settings.data_dir)) as database:
-        Engine(database, config).run_round(inputs, config, now_ms, update=True)
+        Engine(database, config, SetAside()).run_round(inputs, config, now_ms, update=True)
