@@ -2,7 +2,7 @@
 
 from datetime import UTC, date, datetime
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -11,9 +11,6 @@ from turnout.reports.scope import Scope
 from turnout_cli.options import DEFAULT_CONFIG, AnyApplication, AsJson, ConfigFile
 from turnout_cli.output import show
 from turnout_cli.stored import state_in_force
-
-if TYPE_CHECKING:
-    pass
 
 
 class Kind(StrEnum):
@@ -44,8 +41,8 @@ def report(
 ) -> None:
     """Show where the money went. It needs no running gateway."""
     from turnout.reports import cost_report, ledger, routing_report, shadow_report
-    from turnout.reports.daily_file import save_daily_report
     from turnout.reports.period import Period, chosen_days
+    from turnout_gateway.admin.daily_file import save_daily_report
 
     if as_json + as_markdown + as_csv > 1:
         raise TurnoutError("give only one of --json, --markdown and --csv")

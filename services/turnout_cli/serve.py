@@ -12,6 +12,7 @@ import typer
 
 from turnout.config.load import load_config
 from turnout.domain.errors import TurnoutError
+from turnout.domain.ids import DEFAULT_APPLICATION
 from turnout_cli.options import DEFAULT_CONFIG, ConfigFile
 
 if TYPE_CHECKING:
@@ -88,7 +89,8 @@ async def _run(gateway: "Gateway", port: int) -> None:
         gc.enable()
         raw_log = gateway.stages.recorders.raw_log
         raw_path = raw_log and str(raw_log.path)
-        log.info("ready", **addresses._asdict(), baseline=gateway.config.baseline, raw_log=raw_path)
+        baseline = gateway.config.applications[DEFAULT_APPLICATION].baseline
+        log.info("ready", **addresses._asdict(), baseline=baseline, raw_log=raw_path)
         typer.echo(f"Turnout is ready on {addresses.url}/v1, with metrics on {addresses.metrics_url}")
         await stop.wait()
         log.info("stopping", in_flight=len(gateway.admission.in_flight))

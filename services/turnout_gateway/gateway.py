@@ -10,7 +10,6 @@ from turnout.config.load import Config, require_callable
 from turnout.domain.errors import ConfigError
 from turnout.domain.ids import Keyring
 from turnout.pipeline.transport import Clock, Transport
-from turnout.routing.health import Health
 from turnout.routing.router import Router
 from turnout.state.shared import SharedState
 from turnout_gateway.admin.commands import Commands
@@ -35,7 +34,9 @@ from turnout_gateway.request.raw_log import RawLog
 from turnout_gateway.request.trace import Recorders
 from turnout_gateway.runtime.clock import GatewayClock
 from turnout_gateway.runtime.config import ConfigInForce
+from turnout_gateway.runtime.health import ModelHealth
 from turnout_gateway.runtime.tasks import BackgroundTasks
+from turnout_gateway.telemetry.application_gauges import ApplicationGauges
 from turnout_gateway.telemetry.deployment_gauges import DeploymentGauges
 from turnout_gateway.telemetry.lone_traces import LoneTraces
 from turnout_gateway.telemetry.metrics import Metrics
@@ -71,7 +72,7 @@ class Gateway:
         self.metrics = metrics = Metrics()
         in_force, shared = ConfigInForce(config), transport.shared
         admission = Admission(in_force, now, host)
-        router, health = Router(config, keyring, shared), Health()
+        router, health = Router(config, keyring, shared), ModelHealth(in_force, now)
         lone_traces = LoneTraces(keyring, now, shared)
 
         upstream, spending = Upstream(config.settings.timeouts, env), Spending(shared, now.now_ms)
@@ -97,13 +98,14 @@ class Gateway:
             ).refresh,
             DeploymentGauges(metrics, in_force, now, transport, self._reloads.problem).refresh,
         ]
+        metrics.refresh_applications = ApplicationGauges(metrics, in_force, now, shared).refresh
         self.parts: Mapping[type, object] = {
             ConfigInForce: in_force,
             GatewayClock: now,
             Keyring: keyring,
             Transport: transport,
             SharedState: shared,
-            Providers: providers,
+            ModelHealth: health,
             Admission: admission,
             Decider: decider,
             FeedbackIntake: FeedbackIntake(in_force, now, keyring, admission, cache, transport, metrics),
@@ -134,9 +136,9 @@ class Gateway:
         access = require_servable(config, self._env, admission.host, admission.access)
         stages.decider.router.reconfigure(config)
         stages.config.current, admission.access = config, access
-        changed = [name for name, model in old.catalog.items() if config.catalog.get(name) != model]
-        for name in changed:
-            stages.providers.health.forget(name)
+        changed = [model for name, model in old.catalog.items() if config.catalog.get(name) != model]
+        for model in changed:
+            stages.providers.health.forget(model)
         if changed or config.settings.cache != old.settings.cache:
             stages.cache.reset(config.settings.cache)
         stages.providers.upstream.timeouts = config.settings.timeouts

@@ -76,7 +76,7 @@ def _by_port(app: App, metrics: Metrics, metrics_port: int) -> ASGIApp:
         if scope["server"][1] != metrics_port:
             await app(scope, receive, send)
         elif scope["path"] in ("/metrics", "/"):
-            await Response(metrics.scrape(), media_type=CONTENT_TYPE_PLAIN_0_0_4)(scope, receive, send)
+            await Response(await metrics.scrape(), media_type=CONTENT_TYPE_PLAIN_0_0_4)(scope, receive, send)
         else:
             await Response("This port serves /metrics only.\n", 404)(scope, receive, send)
 

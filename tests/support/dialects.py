@@ -4,7 +4,7 @@ import json
 from itertools import product
 
 from tests.support.provider_wire import WIRES
-from turnout.config.model import Model
+from turnout.config.catalog import ModelEntry
 from turnout_gateway.dialects import parse_request
 
 APIS = ("chat", "responses", "messages")
@@ -26,7 +26,7 @@ def model(api="chat", **fields):
         "cost_per_1k_input": 0,
         "cost_per_1k_output": 0,
     }
-    return Model.model_validate(defaults | {"api": api} | fields)
+    return ModelEntry.model_validate(defaults | {"api": api} | fields).model()
 
 
 def hello(api, **fields):

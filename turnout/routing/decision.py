@@ -1,7 +1,7 @@
 """What the router answers."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 
@@ -24,6 +24,20 @@ class Choice(NamedTuple):
     sticky: bool = False
 
 
+class Explanation(msgspec.Struct, frozen=True, kw_only=True):
+    application: str
+    model: str
+    fallback_chain: list[str]
+    reason: str
+    rule_id: str | None
+    intent: str
+    task: str
+    intent_vector: dict[str, float]
+    probabilities: dict[str, float]
+    ineligible: dict[str, str]
+    policy_version: int
+
+
 class Decision(msgspec.Struct, frozen=True, kw_only=True):
     application: Application
     event: RequestEvent
@@ -34,20 +48,20 @@ class Decision(msgspec.Struct, frozen=True, kw_only=True):
     stay: Stay | None = None
     """To be emitted, so that other replicas keep the conversation on its model."""
 
-    def explained(self) -> dict[str, Any]:
+    def explained(self) -> Explanation:
         event = self.event
-        return {
-            "application": event.application,
-            "model": event.model,
-            "fallback_chain": list(self.fallback_chain),
-            "reason": event.reason,
-            "rule_id": event.situation.rule_id,
-            "intent": self.reading.intent,
-            "task": self.reading.task,
-            "intent_vector": dict(
+        return Explanation(
+            application=event.application,
+            model=event.model,
+            fallback_chain=list(self.fallback_chain),
+            reason=event.reason,
+            rule_id=event.situation.rule_id,
+            intent=self.reading.intent,
+            task=self.reading.task,
+            intent_vector=dict(
                 zip(("reasoning", "knowledge", "generation", "realtime"), event.situation.needs, strict=True)
             ),
-            "probabilities": event.probabilities,
-            "ineligible": dict(self.ineligible),
-            "policy_version": event.policy_version,
-        }
+            probabilities=event.probabilities,
+            ineligible=dict(self.ineligible),
+            policy_version=event.policy_version,
+        )

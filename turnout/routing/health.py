@@ -1,4 +1,4 @@
-"""Which models are failing, as one gateway sees it."""
+"""Which deployments are failing, as one gateway sees it. Each is known by its `Deployment.id`."""
 
 from collections import deque
 from dataclasses import dataclass, field
@@ -18,12 +18,12 @@ Result = Literal["ok", "error", "rate_limited"]
 
 
 class HealthChange(NamedTuple):
-    model: str
+    deployment: str
     healthy: bool
     cause: str
 
 
-class ModelHealth(NamedTuple):
+class Condition(NamedTuple):
     """The counts are of the last five minutes."""
 
     healthy: bool
@@ -57,46 +57,49 @@ class _Window:
 
 
 class Health:
-    """An unhealthy model stays so until calls to it succeed again. Time alone mends nothing."""
+    """An unhealthy deployment stays so until calls to it succeed again. Time alone mends nothing."""
 
     def __init__(self) -> None:
         self.unhealthy: dict[str, str] = {}
-        """The cause, by model."""
+        """The cause, by deployment."""
         self._windows: dict[str, _Window] = {}
         self._successes: dict[str, int] = {}
         self._rests_until_ms: dict[str, int] = {}
 
-    def record(self, model: str, result: Result, now_ms: int) -> HealthChange | None:
-        window = self._windows.get(model) or self._windows.setdefault(model, _Window())
+    def record(self, deployment: str, result: Result, now_ms: int) -> HealthChange | None:
+        window = self._windows.get(deployment) or self._windows.setdefault(deployment, _Window())
         window.add(result, now_ms)
-        if model in self.unhealthy:
-            self._successes[model] = self._successes[model] + 1 if result == "ok" else 0
-            if self._successes[model] >= SUCCESSES_TO_RECOVER:
-                self.forget(model)
-                return HealthChange(model, True, f"{SUCCESSES_TO_RECOVER} calls in a row succeeded")
+        if deployment in self.unhealthy:
+            self._successes[deployment] = self._successes[deployment] + 1 if result == "ok" else 0
+            if self._successes[deployment] >= SUCCESSES_TO_RECOVER:
+                self.forget(deployment)
+                return HealthChange(deployment, True, f"{SUCCESSES_TO_RECOVER} calls in a row succeeded")
         elif result != "ok" and (cause := _failing(*window.counts(now_ms))):
-            self.unhealthy[model], self._successes[model] = cause, 0
-            return HealthChange(model, False, cause)
+            self.unhealthy[deployment], self._successes[deployment] = cause, 0
+            return HealthChange(deployment, False, cause)
         return None
 
-    def rest(self, model: str, retry_after_ms: int, now_ms: int) -> None:
-        """Obeys a provider's `Retry-After`, by putting the model last in line until then."""
-        self._rests_until_ms[model] = now_ms + min(retry_after_ms, LONGEST_REST_MS)
+    def rest(self, deployment: str, retry_after_ms: int, now_ms: int) -> None:
+        """Obeys a provider's `Retry-After`, by putting the deployment last in line until then."""
+        self._rests_until_ms[deployment] = now_ms + min(retry_after_ms, LONGEST_REST_MS)
 
-    def is_resting(self, model: str, now_ms: int) -> bool:
-        return self._rests_until_ms.get(model, 0) > now_ms
+    def is_resting(self, deployment: str, now_ms: int) -> bool:
+        return self._rests_until_ms.get(deployment, 0) > now_ms
 
     def last_in_line(self, now_ms: int) -> list[str]:
-        return [*self.unhealthy, *(model for model in self._rests_until_ms if self.is_resting(model, now_ms))]
+        return [
+            *self.unhealthy,
+            *(deployment for deployment in self._rests_until_ms if self.is_resting(deployment, now_ms)),
+        ]
 
-    def of(self, model: str, now_ms: int) -> ModelHealth:
-        cause = self.unhealthy.get(model)
-        counts = self._windows.get(model, _Window()).counts(now_ms)
-        return ModelHealth(cause is None, UNHEALTHY_CONFIDENCE if cause else 1.0, cause, *counts)
+    def of(self, deployment: str, now_ms: int) -> Condition:
+        cause = self.unhealthy.get(deployment)
+        counts = self._windows.get(deployment, _Window()).counts(now_ms)
+        return Condition(cause is None, UNHEALTHY_CONFIDENCE if cause else 1.0, cause, *counts)
 
-    def forget(self, model: str) -> None:
+    def forget(self, deployment: str) -> None:
         for table in (self.unhealthy, self._windows, self._successes, self._rests_until_ms):
-            table.pop(model, None)
+            table.pop(deployment, None)
 
 
 def _failing(calls: int, errors: int, rate_limits: int) -> str | None:

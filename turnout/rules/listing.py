@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
+import msgspec
+
 from turnout.config.application import Application
 from turnout.config.rules import Rule
 from turnout.domain.names import label_key
@@ -14,6 +16,22 @@ from turnout.rules.induced import LEARNED, induced_rules, intent_rule
 
 MIN_LEARNED_SHARE = 0.15
 """A model with less of an intent's requests than this is only being explored."""
+
+
+class RuleStats(msgspec.Struct, frozen=True, kw_only=True):
+    id: str
+    origin: Literal["operator", "induced", "learned"]
+    model: str
+    pinned: bool
+    state: Literal["active", "observation"]
+    confidence: float
+    firings: int
+    rated_firings: int
+    success_rate: float | None
+    baseline_success_rate: float | None
+    prompt_length_chars: dict[str, int] | None
+    share: float | None
+    last_updated: str | None
 
 
 class ListedRule(NamedTuple):
@@ -37,23 +55,23 @@ class ListedRule(NamedTuple):
             rule["last_updated"] = timestamp(self.standing.updated_ms)
         return rule
 
-    def stats(self) -> dict[str, Any]:
+    def stats(self) -> RuleStats:
         standing = self.standing
-        return {
-            "id": self.rule.id,
-            "origin": self.rule.origin,
-            "model": self.rule.action.model,
-            "pinned": self.rule.pinned,
-            "state": self.state,
-            "confidence": standing.confidence,
-            "firings": standing.firings,
-            "rated_firings": standing.rated_firings,
-            "success_rate": standing.success_rate,
-            "baseline_success_rate": standing.baseline_success_rate,
-            "prompt_length_chars": self._bounds(),
-            "share": self.share,
-            "last_updated": self.written().get("last_updated"),
-        }
+        return RuleStats(
+            id=self.rule.id,
+            origin=self.rule.origin,
+            model=self.rule.action.model,
+            pinned=self.rule.pinned,
+            state=self.state,
+            confidence=standing.confidence,
+            firings=standing.firings,
+            rated_firings=standing.rated_firings,
+            success_rate=standing.success_rate,
+            baseline_success_rate=standing.baseline_success_rate,
+            prompt_length_chars=self._bounds(),
+            share=self.share,
+            last_updated=self.written().get("last_updated"),
+        )
 
     def _bounds(self) -> dict[str, int] | None:
         low, high = self.standing.min_chars, self.standing.max_chars

@@ -9,7 +9,7 @@ import structlog
 
 from turnout.domain.errors import Refused
 from turnout.pipeline.transport import Transport
-from turnout.state.commands import MAX_COMMAND_BYTES, Command
+from turnout.state.commands import MAX_COMMAND_BYTES, OperatorCommand, Remember
 from turnout_gateway.runtime.clock import GatewayClock
 from turnout_gateway.web.parts import part
 
@@ -31,14 +31,16 @@ class Commands:
     def stamp(self) -> Stamp:
         return {"id": uuid.uuid4().hex, "time_ms": self._clock.now_ms()}
 
-    async def send(self, command: Command) -> bool:
+    async def send(self, command: OperatorCommand | Remember) -> bool:
         """Stores a command. False if another replica's change came first, so that this had no effect."""
         if len(msgspec.json.encode(command)) > MAX_COMMAND_BYTES:
             raise Refused(f"a change is limited to {MAX_COMMAND_BYTES} bytes", code="too_large", status=413)
         await self._transport.command(command)
         change = next((c for c in self._transport.shared.control.history if c.id == command.id), None)
         if change:
-            log.info("operator_change", change_id=change.id, summary=change.summary)
+            log.info(
+                "operator_change", change_id=change.id, application=change.application, summary=change.summary
+            )
         return change is not None
 
 

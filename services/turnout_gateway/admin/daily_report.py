@@ -6,8 +6,9 @@ from datetime import date
 
 import structlog
 
-from turnout.reports.daily_file import save_daily_report
+from turnout.reports.scope import Scope
 from turnout.state.shared import SharedState
+from turnout_gateway.admin.daily_file import save_daily_report
 from turnout_gateway.runtime.clock import GatewayClock
 from turnout_gateway.runtime.config import ConfigInForce
 
@@ -21,13 +22,13 @@ REST_FACTOR = 200
 async def write_daily_reports(config: ConfigInForce, clock: GatewayClock, shared: SharedState) -> None:
     def save(today: date) -> float:
         start_sec = time.thread_time()
-        save_daily_report(shared, config.current, today)
+        save_daily_report(Scope(config.current, shared), today)
         return time.thread_time() - start_sec
 
     written, problem = None, None
     while True:
         today, cpu_sec = clock.today(), 0.0
-        if written != (state := (today, shared.update.count)):
+        if written != (state := (today, shared.update.count, shared.spending.revision)):
             written = state
             try:
                 cpu_sec, problem = await asyncio.to_thread(save, today), None

@@ -6,6 +6,7 @@ import msgspec
 
 from turnout.domain.times import moment
 from turnout.policy.snapshot import Interval
+from turnout.state.policy_log import PolicyLog
 from turnout.state.shared import SharedState
 
 
@@ -24,27 +25,30 @@ class History:
 
     def __init__(self, shared: SharedState) -> None:
         self._shared = shared
-        self._known: dict[tuple[int, int], Version] = {}
+        self._known: dict[str, dict[tuple[int, int], Version]] = {}
 
-    def page(self, limit: int, before: int | None, *, changed_only: bool) -> list[Version]:
+    def page(self, application: str, limit: int, before: int | None, *, changed_only: bool) -> list[Version]:
         """Newest first. `changed_only` keeps the version in force too, and the one before each change."""
-        numbers, in_force = self._shared.versions(), self._shared.snapshot.version
+        log, in_force = self._shared.log(application), self._shared.snapshot(application).version
+        numbers, read = log.versions(), self._known.get(application, {})
         pairs = list(zip([0, *numbers], numbers, strict=False))
-        known = self._known = {pair: self._known[pair] for pair in pairs if pair in self._known}
+        known = self._known[application] = {pair: read[pair] for pair in pairs if pair in read}
         found: list[Version] = []
         undoes_a_change = False
         for pair in reversed(pairs):
             if len(found) == limit:
                 break
-            if (before is None or pair[1] < before) and (version := known.get(pair) or self._read(*pair)):
+            if (before is None or pair[1] < before) and (
+                version := known.get(pair) or self._read(log, *pair)
+            ):
                 known[pair] = version
                 if not changed_only or version.changes or undoes_a_change or version.version == in_force:
                     found.append(msgspec.structs.replace(version, in_force=version.version == in_force))
                 undoes_a_change = bool(version.changes)
         return found
 
-    def _read(self, previous: int, number: int) -> Version | None:
-        snapshot = self._shared.version(number)
+    def _read(self, log: PolicyLog, previous: int, number: int) -> Version | None:
+        snapshot = log.version(number)
         if snapshot is None:
             return None
         return Version(

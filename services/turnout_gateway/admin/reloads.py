@@ -3,15 +3,18 @@
 import asyncio
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Annotated
 
 import msgspec
 import structlog
 
+from turnout.config.changes import Earlier, changes_since, notable_changes
 from turnout.config.load import Config, require_callable
-from turnout.domain.errors import TurnoutError
-from turnout.domain.ids import Keyring
+from turnout.domain.errors import TurnoutError, Unavailable
+from turnout.domain.ids import DEFAULT_APPLICATION, Keyring
 from turnout.rules.editing import idle_rules, require_changes_survive
+from turnout.rules.in_force import RuleChanges, written_rules
 from turnout.semantics.reader import trained
 from turnout.state.reload import LiveConfig
 from turnout.state.shared import SharedState
@@ -32,6 +35,8 @@ class Reloaded(msgspec.Struct, frozen=True, kw_only=True):
     """Settings that differ in the files, and keep their old values until each process is restarted."""
     overlaid_rules: list[str]
     """Rules in the files that a change made through the API replaces or deletes."""
+    changes: list[str]
+    """Whatever touches a baseline or a model's evidence."""
 
 
 class Reloads:
@@ -52,6 +57,9 @@ class Reloads:
         self._put_in_force = put_in_force
         self._live = LiveConfig(config.current, env, keyring, self._require_usable)
         self._following = asyncio.Lock()
+        self._has_compared = False
+        self._must_remember = True
+        """Set only by a start or a reload, or two revisions would take turns to record their baselines."""
 
     def problem(self) -> str | None:
         """Why the last reload is not, or not wholly, in force here."""
@@ -59,21 +67,20 @@ class Reloads:
 
     async def config_problem(self) -> str | None:
         """What an operator has asked for that is not in force here."""
-        problems = [self._live.problem]
-        if idle := await asyncio.to_thread(idle_rules, self._config.current, self._shared.control.rules):
-            problems.append(
-                f"rules that lack their model or parent do not fire: {', '.join(sorted(idle)[:10])}"
-            )
-        return "; ".join(filter(None, problems)) or None
+        rules = await asyncio.to_thread(_rule_problems, self._config.current, self._shared.control.rules)
+        return "; ".join(filter(None, [self._live.problem, *rules])) or None
 
     async def reload(self) -> Reloaded:
         async with self._commands.changing:
+            if not self._shared.is_current:
+                raise Unavailable("the event log has not been read yet, so a reload cannot be checked")
+            await self._follow_and_remember()  # the files are judged with the baseline that is in force
             stamp, wall_clock_ms = self._commands.stamp(), int(time.time() * 1000)
             command, config, restart_needed = await asyncio.to_thread(
                 self._live.read_files, stamp["id"], stamp["time_ms"], wall_clock_ms
             )
-            control = self._shared.control
-            await asyncio.to_thread(require_changes_survive, self._config.current, config, control.rules)
+            running, control = self._config.current, self._shared.control
+            await asyncio.to_thread(require_changes_survive, running, config, control.rules)
             await self._commands.send(command)
             await self.catch_up()
         return Reloaded(
@@ -81,6 +88,7 @@ class Reloads:
             rules=len(config.rules),
             restart_needed=restart_needed,
             overlaid_rules=[rule.id for rule in config.rules if rule.id in control.rules],
+            changes=list(notable_changes(running, config)),
         )
 
     async def keep_following(self) -> None:
@@ -89,23 +97,68 @@ class Reloads:
             await self.catch_up()
 
     async def catch_up(self) -> None:
-        """Puts the last reload in force, if it is not yet."""
+        """Puts the last reload in force. What an outage keeps it from recording waits for the next call."""
+        with suppress(Unavailable):
+            await self._follow_and_remember()
+
+    async def _follow_and_remember(self) -> None:
         async with self._following:
-            control = self._shared.control
-            if not self._live.is_behind(control):
+            await self._follow()
+            if not (self._must_remember and self._shared.is_current) or self._live.is_behind(self._shared):
                 return
-            try:
-                if await asyncio.to_thread(self._live.follow, control):
-                    self._put_in_force(self._live.config)
-                    log.info("reloaded", baseline=self._config.current.baseline)
-            except TurnoutError as error:
-                self._live.problem = f"the last reload is not in force here: {error}"
-            if self._live.problem:
-                log.error("reload_not_followed", problem=self._live.problem)
+            if not self._has_compared:
+                self._has_compared, config = True, self._config.current
+                for change in changes_since(_before_this_start(self._shared), config):
+                    log.warning("config_changed", change=change)
+            stamp = self._commands.stamp()
+            if command := self._live.unremembered(self._shared, stamp["id"], stamp["time_ms"]):
+                await self._commands.send(command)
+            self._must_remember = False
+            await self._follow()
+
+    async def _follow(self) -> None:
+        if not self._live.is_behind(self._shared):
+            return
+        before, problem = self._config.current, self._live.problem
+        try:
+            if await asyncio.to_thread(self._live.follow, self._shared):
+                config = self._live.config
+                self._put_in_force(config)
+                if config.files is not before.files:
+                    self._must_remember = True
+                    baseline = config.applications[DEFAULT_APPLICATION].baseline
+                    log.info("reloaded", baseline=baseline, changes=list(notable_changes(before, config)))
+        except TurnoutError as error:
+            self._live.problem = f"the last reload is not in force here: {error}"
+        if self._live.problem not in (None, problem):
+            log.error("reload_not_followed", problem=self._live.problem)
 
     def _require_usable(self, config: Config) -> None:
         require_callable(config, self._env)
         trained(config.settings.semantics)  # on this thread, so that the swap on the event loop is quick
+
+
+def _before_this_start(shared: SharedState) -> Earlier:
+    """The log has no config, but what is remembered and what was last learned from tell enough."""
+    remembered = shared.remembered
+    fingerprints, baselines = dict(remembered.first_fingerprints), {}
+    for name, policies in sorted(shared.logs().items(), key=lambda each: each[1].update.time_ms):
+        fingerprints |= policies.learned.plan.editions
+        if baseline := policies.learned.estimates.baseline:
+            baselines[name] = baseline
+    if remembered.baseline:
+        baselines[DEFAULT_APPLICATION] = remembered.baseline
+    return Earlier(fingerprints, baselines, dict.fromkeys(baselines if fingerprints else (), fingerprints))
+
+
+def _rule_problems(config: Config, stored: RuleChanges) -> list[str]:
+    idle = idle_rules(config, stored)
+    pinned = {rule.id for rule in written_rules(config, stored) if rule.pinned and rule.id in idle}
+    kinds = {
+        "pinned rules whose model has gone refuse the requests that no fallback of theirs can take": pinned,
+        "rules that lack their model or parent do not fire": idle - pinned,
+    }
+    return [f"{problem}: {', '.join(sorted(ids)[:10])}" for problem, ids in kinds.items() if ids]
 
 
 TheReloads = Annotated[Reloads, part(Reloads)]

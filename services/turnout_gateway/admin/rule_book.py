@@ -4,9 +4,12 @@ import asyncio
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from turnout.config.application import Application
 from turnout.config.rules import Rule
 from turnout.domain.errors import Refused, Unavailable
+from turnout.domain.ids import DEFAULT_APPLICATION
 from turnout.rules.editing import checked_edit
+from turnout.rules.in_force import rules_in_force
 from turnout.rules.listing import ListedRule, list_rules
 from turnout.state.commands import ChangeRules
 from turnout.state.shared import SharedState
@@ -22,24 +25,26 @@ class RuleBook:
     shared: SharedState
     commands: Commands
 
-    async def listed(self) -> dict[str, ListedRule]:
-        """By id."""
-        shared = self.shared
+    async def listed(self, application: Application | None = None) -> dict[str, ListedRule]:
+        """By id, as they fare in one application. With none, that is `default`."""
+        config, stored = self.config.current, self.shared.control.rules
+        owner = application or config.applications[DEFAULT_APPLICATION]
+        snapshot = self.shared.snapshot(owner.name)
         listed: dict[str, ListedRule] = {}
         for entry in await asyncio.to_thread(
-            list_rules, self.config.current, shared.control.rules, shared.snapshot
+            lambda: list_rules(rules_in_force(config, stored), owner, snapshot)
         ):
             listed.setdefault(entry.rule.id, entry)  # the operator's come first
         return listed
 
-    async def find(self, rule_id: str) -> ListedRule:
-        if listed := (await self.listed()).get(rule_id):
+    async def find(self, rule_id: str, application: Application | None = None) -> ListedRule:
+        if listed := (await self.listed(application)).get(rule_id):
             return listed
         raise Refused("no rule has that id: see /api/v1/rules", code="rule_not_found", status=404)
 
-    async def delete(self, rule_id: str) -> None:
+    async def delete(self, rule_id: str, application: Application) -> None:
         if not self.shared.control.rules.get(rule_id):  # a stored rule whose model has gone is not listed
-            origin = (await self.find(rule_id)).rule.origin
+            origin = (await self.find(rule_id, application)).rule.origin
             if origin != "operator" and all(rule.id != rule_id for rule in self.config.current.rules):
                 mend = "its model's capabilities" if origin == "induced" else "an override or a pinned rule"
                 message = f"this rule is {origin}, so it cannot be deleted; change it through {mend}"

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Literal
+from typing import Annotated
 
 import msgspec
 from fastapi import Depends, Response
@@ -10,9 +10,11 @@ from starlette.exceptions import HTTPException
 
 from turnout.config.document import Document
 from turnout.config.rules import MAX_RULES, Rule, RulesFile
+from turnout.rules.listing import RuleStats
 from turnout_gateway.admin.bodies import document
 from turnout_gateway.admin.reloads import Reloaded, TheReloads
 from turnout_gateway.admin.rule_book import RuleBook
+from turnout_gateway.admin.scopes import OneApplication
 from turnout_gateway.web.credentials import ADMIN
 from turnout_gateway.web.parts import part
 from turnout_gateway.web.typed import Dumped, typed_router
@@ -30,22 +32,6 @@ class RuleInForce(Rule):
 
 class ShownRule(Dumped):
     shape = RuleInForce
-
-
-class RuleStats(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    id: str
-    origin: Literal["operator", "induced", "learned"]
-    model: str
-    pinned: bool
-    state: Literal["active", "observation"]
-    confidence: float
-    firings: int
-    rated_firings: int
-    success_rate: float | None
-    baseline_success_rate: float | None
-    prompt_length_chars: dict[str, int] | None
-    share: float | None
-    last_updated: str | None
 
 
 async def _rule_id(rule_id: str) -> str:
@@ -67,15 +53,15 @@ async def reload_files(reloads: TheReloads) -> Reloaded:
 
 
 @router.get("/api/v1/rules")
-async def get_rules(book: TheRules) -> list[ShownRule]:
-    """Every rule in force: the operator's, the induced and the learned."""
-    return [ShownRule(listed.written()) for listed in (await book.listed()).values()]
+async def get_rules(application: OneApplication, book: TheRules) -> list[ShownRule]:
+    """Every rule in force: the operator's, and the application's induced and learned ones."""
+    return [ShownRule(listed.written()) for listed in (await book.listed(application)).values()]
 
 
 @router.get("/api/v1/rules/stats")
-async def get_rule_stats(book: TheRules) -> list[RuleStats]:
+async def get_rule_stats(application: OneApplication, book: TheRules) -> list[RuleStats]:
     """Each rule's firings, confidence and state, as of the policy in force."""
-    return [msgspec.convert(listed.stats(), RuleStats) for listed in (await book.listed()).values()]
+    return [listed.stats() for listed in (await book.listed(application)).values()]
 
 
 @router.post("/api/v1/rules", status_code=201)
@@ -90,8 +76,8 @@ async def add_rules(body: Annotated[Document, _ONE_OR_MANY], book: TheRules) -> 
 
 
 @router.get("/api/v1/rules/{rule_id:path}")
-async def get_rule(rule_id: RuleId, book: TheRules) -> ShownRule:
-    return ShownRule((await book.find(rule_id)).written())
+async def get_rule(rule_id: RuleId, application: OneApplication, book: TheRules) -> ShownRule:
+    return ShownRule((await book.find(rule_id, application)).written())
 
 
 @router.put("/api/v1/rules/{rule_id:path}", responses={201: {"description": "The rule is new."}})
@@ -113,9 +99,9 @@ async def put_rule(
 
 
 @router.delete("/api/v1/rules/{rule_id:path}", status_code=204)
-async def delete_rule(rule_id: RuleId, book: TheRules) -> None:
+async def delete_rule(rule_id: RuleId, application: OneApplication, book: TheRules) -> None:
     """Deletes an operator's rule. One from the files stays deleted until it is put back."""
-    await book.delete(rule_id)
+    await book.delete(rule_id, application)
 
 
 def _read_rules(body: Document, is_one: bool) -> Sequence[Rule]:

@@ -1,22 +1,22 @@
-"""How learning is getting on, what it has achieved, and the config in force."""
+"""How learning is getting on, and the config in force."""
 
-import asyncio
 from datetime import datetime
-from typing import Annotated, Any, Literal, TypedDict, cast
+from typing import Annotated, Any, Literal, Self, TypedDict, cast
 
 import msgspec
 
 from turnout.config.load import Config
+from turnout.config.settings import Settings
 from turnout.domain.times import moment
-from turnout.policy.snapshot import Estimates, Part
-from turnout.reports.period import Period
-from turnout.reports.saving import Savings, savings
+from turnout.policy.snapshot import Part, Snapshot
 from turnout.state.commands import Mode
 from turnout.state.critic_runs import critic_status
+from turnout.state.shared import SharedState
 from turnout_gateway.admin.reloads import TheReloads
-from turnout_gateway.providers.calls import Providers
+from turnout_gateway.admin.scopes import Applications, OneApplication
+from turnout_gateway.runtime.health import ModelHealth
 from turnout_gateway.web.credentials import ADMIN
-from turnout_gateway.web.parts import TheClock, TheConfig, TheShared, TheTransport, part
+from turnout_gateway.web.parts import TheClock, TheConfig, TheTransport, part
 from turnout_gateway.web.typed import typed_router
 
 router = typed_router(ADMIN)
@@ -39,16 +39,32 @@ class FeedbackFitness(Part, frozen=True, kw_only=True):
     fit: bool
     note: str
 
+    @classmethod
+    def of(cls, learned: Snapshot) -> Self:
+        return cls(fit=learned.feedback_fit, note=learned.feedback_note)
+
 
 class Retreat(Part, frozen=True, kw_only=True):
     id: str
+    application: str
     time: datetime | None
     kind: str
     model: str | None
     message: str
 
 
+class ApplicationStatus(Part, frozen=True, kw_only=True):
+    name: str
+    policy_version: int
+    mode: Mode
+    silent_period: SilentPeriod
+    critic: dict[str, Any]
+    feedback: FeedbackFitness
+
+
 class Status(Part, frozen=True, kw_only=True):
+    """What `applications` says of each is also here for the one that was named, or else for `default`."""
+
     policy_version: int
     mode: Mode
     kafka_lag: int | None
@@ -69,15 +85,7 @@ class Status(Part, frozen=True, kw_only=True):
     models: dict[str, dict[str, Any]]
     """Each model's health, as this replica sees it."""
     config_problem: str | None
-
-
-class Evidence(Estimates, frozen=True, kw_only=True):
-    """Against always using `baseline`. An interval is 95%, and null is "not enough evidence yet"."""
-
-    quality_floor: float
-    policy_version: int
-    feedback: FeedbackFitness
-    today: Savings
+    applications: list[ApplicationStatus]
 
 
 class ShownConfig(TypedDict):
@@ -94,18 +102,18 @@ async def get_status(
     config: TheConfig,
     clock: TheClock,
     event_log: TheTransport,
-    providers: Annotated[Providers, part(Providers)],
+    applications: Applications,
+    model_health: Annotated[ModelHealth, part(ModelHealth)],
     reloads: TheReloads,
 ) -> Status:
     shared, transport, now_ms = event_log.shared, event_log.status(), clock.now_ms()
-    learned, settings = shared.learned, config.settings
-    until_ms = learned.silent_until_ms
-    is_silent = settings.evolution_agent.silent_period_sec > 0 if until_ms is None else now_ms < until_ms
+    statuses = [_status_of(each.name, shared, config.settings, now_ms) for each in applications]
+    first = statuses[0]
     is_blind = transport.degraded is not None and not transport.lag
-    health = {name: providers.health.of(name, now_ms) for name in config.catalog}
+    health = {name: model_health.of(model) for name, model in config.catalog.items()}
     return Status(
-        policy_version=shared.snapshot.version,
-        mode=shared.control.mode,
+        policy_version=first.policy_version,
+        mode=first.mode,
         kafka_lag=None if is_blind else sum(lag.messages for lag in transport.lag),
         lag=msgspec.convert([lag._asdict() for lag in transport.lag], list[PartitionLag]),
         transport=transport.mode,
@@ -113,46 +121,54 @@ async def get_status(
         backlog_events=transport.backlog_events,
         dropped_events=transport.dropped_events,
         dead_letters=transport.dead_letters,
-        silent_period=SilentPeriod(active=is_silent, until=moment(until_ms)),
+        silent_period=first.silent_period,
         last_update=moment(shared.update.time_ms),
         update_count=shared.update.count,
-        critic=critic_status(shared.control.critic, settings, now_ms),
-        feedback=FeedbackFitness(fit=learned.feedback_fit, note=learned.feedback_note),
+        critic=first.critic,
+        feedback=first.feedback,
         notices=[
-            Retreat(id=n.id, time=moment(n.time_ms), kind=n.kind, model=n.model, message=n.message)
-            for n in learned.notices
+            Retreat(
+                id=n.id,
+                application=each.name,
+                time=moment(n.time_ms),
+                kind=n.kind,
+                model=n.model,
+                message=n.message,
+            )
+            for each in applications
+            for n in shared.log(each.name).learned.notices
         ],
         unhealthy_models=[name for name, state in health.items() if not state.healthy],
         models={name: state._asdict() for name, state in health.items()},
         config_problem=await reloads.config_problem(),
+        applications=statuses,
     )
 
 
-@router.get("/api/v1/evidence")
-async def get_evidence(shared: TheShared, config: TheConfig, clock: TheClock) -> Evidence:
-    """What was saved and what that cost in quality, with intervals, and today's books."""
-    learned, today = shared.learned, clock.today()
-    estimates = msgspec.structs.asdict(learned.estimates)
-    estimates["baseline"] = learned.estimates.baseline or config.baseline
-    return Evidence(
-        **estimates,
-        quality_floor=config.settings.routing.quality_floor,
-        policy_version=shared.snapshot.version,
-        feedback=FeedbackFitness(fit=learned.feedback_fit, note=learned.feedback_note),
-        today=await asyncio.to_thread(lambda: savings(Period.of(shared, today, today).accounts)),
+def _status_of(name: str, shared: SharedState, settings: Settings, now_ms: int) -> ApplicationStatus:
+    learned, steering = shared.log(name).learned, shared.control.of(name)
+    until_ms = learned.silent_until_ms
+    is_silent = settings.evolution_agent.silent_period_sec > 0 if until_ms is None else now_ms < until_ms
+    return ApplicationStatus(
+        name=name,
+        policy_version=shared.snapshot(name).version,
+        mode=steering.mode,
+        silent_period=SilentPeriod(active=is_silent, until=moment(until_ms)),
+        critic=critic_status(shared.control.critic, steering.verdict, settings, now_ms),
+        feedback=FeedbackFitness.of(learned),
     )
 
 
 @router.get("/api/v1/config")
-async def get_config(config: TheConfig) -> ShownConfig:
-    """The settings, models and cost rates in force. Secrets are masked."""
-    shown = {"baseline": config.baseline, "models": _models(config), "cost": config.cost.model_dump()}
+async def get_config(config: TheConfig, application: OneApplication) -> ShownConfig:
+    """The settings, models and cost rates in force, and the application's baseline. Secrets are masked."""
+    shown = {"baseline": application.baseline, "models": _models(config), "cost": config.cost.model_dump()}
     return cast(ShownConfig, config.settings.model_dump(mode="json") | shown)
 
 
 def _models(config: Config) -> list[dict[str, Any]]:
     """Endpoints are shown as written, since a variable in one may hold a secret."""
-    models = [model.model_dump(mode="json", by_alias=True) for model in config.catalog.values()]
+    models = [model.model_dump(mode="json", by_alias=True) for model in config.entries]
     if config.files:
         for model, written in zip(models, config.files.models.under("models").plain()["models"], strict=True):
             model["endpoint"] = written.get("endpoint")

@@ -26,6 +26,9 @@ class FullAttempt(Attempt, frozen=True, kw_only=True, omit_defaults=False):
 
 class ShownTrace(msgspec.Struct, frozen=True, kw_only=True):
     trace_id: str
+    application: str
+    episode: str | None
+    """The trace id of the request whose draw decided this one, if that is known."""
     time_ms: int
     status: Literal["pending"] | Status
     model: str
@@ -70,6 +73,8 @@ def _shown(outcome: Outcome) -> ShownTrace:
     request, response = outcome.request, outcome.response
     return ShownTrace(
         trace_id=outcome.id,
+        application=request.application,
+        episode=request.episode or None,
         time_ms=outcome.time_ms,
         status=response.status if response else "pending",
         model=response.model if response else request.model,

@@ -10,14 +10,17 @@ from typing import Annotated
 import msgspec
 from fastapi import Depends
 
+from turnout.config.application import Application
+from turnout.config.catalog import AUTO
 from turnout.domain.errors import Refused
 from turnout.domain.events import Situation
 from turnout.domain.facts import Ask, Caller
 from turnout.learning.graded import GradedRow, parse_rows, reduce_rows, source_of
-from turnout.state.commands import WarmStart
+from turnout.state.commands import StartingEvidence, WarmStart
 from turnout.state.control import MAX_WARM_STARTS
 from turnout.state.shared import SharedState
 from turnout_gateway.admin.commands import Commands, TheCommands
+from turnout_gateway.admin.scopes import OneApplication
 from turnout_gateway.request.decider import Decider
 from turnout_gateway.web.credentials import ADMIN
 from turnout_gateway.web.parts import TheShared, part
@@ -33,6 +36,7 @@ _NAMED_MODELS = 20
 
 
 class WarmStarted(msgspec.Struct, frozen=True, kw_only=True):
+    application: str
     source: str
     """The same for the same rows, in any order."""
     already_known: bool
@@ -57,54 +61,61 @@ _LINES = RawBody(
 @router.post("/api/v1/warm-start")
 async def warm_start(
     raw: Annotated[bytes, Depends(_LINES)],
+    application: OneApplication,
     decider: Annotated[Decider, part(Decider)],
     shared: TheShared,
     commands: TheCommands,
 ) -> WarmStarted:
     """The body is what `turnout calibrate` writes: JSON Lines, plain or gzipped."""
     rows = await asyncio.to_thread(_read, raw)
-    source, known = await asyncio.to_thread(source_of, rows), shared.control.warm_starts
+    source = await asyncio.to_thread(source_of, rows)
+    known = shared.control.of(application.name).warm_starts
     if source not in known and len(known) >= MAX_WARM_STARTS:
         message = f"there may be at most {MAX_WARM_STARTS} warm starts; withdraw one, or join the files"
         raise Refused(message, code="too_many_warm_starts", status=409)
     config, usable, situations = decider.config.current, [], []
     for row in rows:
-        if situation := _situation(decider, row):
+        if situation := _situation(decider, application, row):
             usable.append(row)
             situations.append(situation)
         await asyncio.sleep(0)  # reading a prompt is a request's worth of work, so requests go between
     graded = sorted({name for row in rows for name in row.outcomes})
     if not usable:
         message = (
-            f"no row grades both the baseline, {config.baseline}, and another model of the catalogue; "
-            f"the rows grade {', '.join(graded[:_NAMED_MODELS])[:1000]}"
+            f"no row grades both the baseline, {application.baseline}, and another model of "
+            f"{application.name}; the rows grade {', '.join(graded[:_NAMED_MODELS])[:1000]}"
         )
         raise Refused(message, code="no_usable_rows")
-    evidence = await asyncio.to_thread(reduce_rows, usable, situations, config.baseline)
+    evidence = await asyncio.to_thread(reduce_rows, usable, situations, application.baseline)
     is_new = source not in known or known[source].evidence != evidence
     in_force = (
-        await _send(shared, commands, source, evidence) if is_new else shared.control.mode == "learning"
+        await _send(shared, commands, application, source, evidence)
+        if is_new
+        else _is_learning(shared, application)
     )
     return WarmStarted(
+        application=application.name,
         source=source,
         already_known=source in known,
         rows=len(usable),
         rows_left_out=len(rows) - len(usable),
-        baseline=config.baseline,
+        baseline=application.baseline,
         models=Counter(name for situation in situations for name in situation.eligible),
         unknown_models=[name for name in graded if name not in config.models][:_NAMED_MODELS],
         in_force=in_force,
-        policy_version=shared.snapshot.version,
+        policy_version=shared.snapshot(application.name).version,
     )
 
 
 @router.delete("/api/v1/warm-start/{source}", status_code=204)
-async def withdraw_warm_start(source: str, shared: TheShared, commands: TheCommands) -> None:
-    if source not in shared.control.warm_starts:
+async def withdraw_warm_start(
+    source: str, application: OneApplication, shared: TheShared, commands: TheCommands
+) -> None:
+    if source not in shared.control.of(application.name).warm_starts:
         raise Refused(
             "those rows are not among the starting evidence", code="warm_start_not_found", status=404
         )
-    await _send(shared, commands, source, {})
+    await _send(shared, commands, application, source, StartingEvidence())
 
 
 def _read(raw: bytes) -> Sequence[GradedRow]:
@@ -120,29 +131,38 @@ def _read(raw: bytes) -> Sequence[GradedRow]:
     return rows
 
 
-def _situation(decider: Decider, row: GradedRow) -> Situation | None:
+def _situation(decider: Decider, application: Application, row: GradedRow) -> Situation | None:
     """What this gateway's intents and rules make of the prompt, if the row compares two models for it."""
-    config = decider.config.current
-    if config.baseline not in row.outcomes:
+    if application.baseline not in row.outcomes:
         return None
-    ask = Ask(user_turns=(row.prompt,), input_tokens=row.outcomes[config.baseline].input_tokens)
-    ungraded = {name: "not graded" for name in config.models if name not in row.outcomes}
+    ask = Ask(
+        model=f"{AUTO}:{application.name}",
+        user_turns=(row.prompt,),
+        input_tokens=row.outcomes[application.baseline].input_tokens,
+    )
+    ungraded = {name: "not graded" for name in application.models if name not in row.outcomes}
     with suppress(Refused):
         situation = decider.router.decide(
             ask, Caller(intent=row.intent), decider.clock.now_ms(), b"", untranslatable=ungraded, dry_run=True
         ).event.situation
-        if situation.baseline == config.baseline and len(situation.eligible) > 1:
+        if situation.baseline == application.baseline and len(situation.eligible) > 1:
             return situation
     return None
 
 
-async def _send(shared: SharedState, commands: Commands, source: str, evidence: dict[str, object]) -> bool:
+async def _send(
+    shared: SharedState, commands: Commands, application: Application, source: str, evidence: StartingEvidence
+) -> bool:
     """Whether a policy that was made after the command is in force."""
-    command = WarmStart(**commands.stamp(), source=source, evidence=evidence)
+    command = WarmStart(**commands.stamp(), application=application.name, source=source, evidence=evidence)
     await commands.send(command)
     with suppress(TimeoutError):
         async with asyncio.timeout(UPDATE_WAIT_SEC):
-            while shared.update.time_ms < command.time_ms:
+            while shared.log(application.name).update.time_ms < command.time_ms:
                 await asyncio.sleep(0.05)
-            return shared.control.mode == "learning"
+            return _is_learning(shared, application)
     return False
+
+
+def _is_learning(shared: SharedState, application: Application) -> bool:
+    return shared.control.of(application.name).mode == "learning"

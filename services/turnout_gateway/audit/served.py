@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from turnout.config.application import Application
 from turnout.config.auth import ApiKey
 from turnout.config.load import Config
 from turnout.domain.events import RequestEvent, ResponseEvent
@@ -12,7 +13,8 @@ from turnout_gateway.providers.upstream import ModelCall
 
 class Served(NamedTuple):
     config: Config
-    """As it was when the model was chosen."""
+    application: Application
+    """Both as they were when the model was chosen."""
     request: Request
     caller: Caller
     key: ApiKey | None

@@ -9,8 +9,8 @@ from turnout.config.model import Model
 from turnout.domain.errors import Refused
 from turnout.domain.events import Attempt, Comparison, Usage
 from turnout.pipeline.transport import Transport
+from turnout.policy.chances import Policy
 from turnout.routing.eligibility import ineligible
-from turnout.routing.router import Router
 from turnout_gateway.audit import judge
 from turnout_gateway.audit.served import Served
 from turnout_gateway.dialects.request import ChatRequest
@@ -27,19 +27,19 @@ class Trial:
         served: Served,
         request: ChatRequest,
         model: Model,
-        router: Router,
+        policy: Policy,
         providers: Providers,
         transport: Transport,
     ) -> None:
         self._served = served
-        self._router = router
+        self._policy = policy
         self._providers = providers
         self._transport = transport
         self._request = request
         self._model = model
         self._attempts: list[Attempt] = []
         self._comparison: Comparison | None = None
-        name = served.config.settings.shadow_mode.judge_model
+        name = served.application.shadow_mode.judge_model
         self._judge = served.config.models[name] if name and self._may_judge(name) else None
 
     @property
@@ -64,7 +64,7 @@ class Trial:
     async def run(self) -> str:
         """Gives `judged`, `estimated` or `failed`. What was spent is recorded even if it is cancelled."""
         try:
-            with suppress(Refused):  # the key's budget has run out meanwhile
+            with suppress(Refused):  # a budget has run out meanwhile
                 await self._compare()
         finally:
             if self._attempts:
@@ -84,7 +84,7 @@ class Trial:
         answer = await self._ask(self._request, self._model, "shadow")
         if answer is None:
             return
-        policy = self._router.policy
+        policy = self._policy
         self._comparison = Comparison(
             model=name,
             quality=round(policy.quality(situation, name), 3),
@@ -108,18 +108,19 @@ class Trial:
 
     def _may_judge(self, name: str) -> bool:
         allowed = self._served.caller.allowed_models
-        is_well = name not in self._providers.last_in_line()
+        is_well = name not in self._providers.health.last_in_line()
         return is_well and (allowed is None or name in allowed) and judge.can_judge(self._request.prompt)
 
     async def _verdict(self, first: str, second: str) -> tuple[float, float] | None:
         if self._judge is None:
             return None
         served, request = self._served, judge.comparing(self._request.prompt, first, second)
-        unable = ineligible(served.config, request.ask, served.caller, request.obstacles([self._judge]))
-        verdict = None if self._judge.name in unable else await self._ask(request, self._judge, "judge")
+        obstacles = request.obstacles([self._judge])
+        unable = ineligible([self._judge], served.config.baselines, request.ask, served.caller, obstacles)
+        verdict = None if unable else await self._ask(request, self._judge, "judge")
         return None if verdict is None else judge.read_comparison(verdict)
 
     async def _ask(self, request: ChatRequest, model: Model, purpose: Purpose) -> str | None:
         call = self._providers.upstream.prepare(request, model, purpose)
-        await self._providers.call(call, self._served.key, attempts=self._attempts)
+        await self._providers.call(call, self._served.application, self._served.key, attempts=self._attempts)
         return judge.answer_text(call.reply.answer.parts) if call.reply else None

@@ -1,9 +1,9 @@
-"""Where a model is called, and how it is shown its key."""
+"""Where a deployment is called, and how it is shown its key."""
 
 from functools import lru_cache
 from urllib.parse import urlsplit
 
-from turnout.config.model import Model
+from turnout.config.model import Deployment
 
 _PATHS = {
     "chat": "/chat/completions",
@@ -14,9 +14,9 @@ _PATHS = {
 _ANTHROPIC_VERSION = "2023-06-01"
 
 
-def url_of(model: Model, api: str) -> str:
-    """The model's endpoint with the API's path, and with its query, such as Azure's `api-version`."""
-    return _url(model.endpoint or "", api)
+def url_of(deployment: Deployment, api: str) -> str:
+    """The deployment's endpoint with the API's path, and with its query, such as Azure's `api-version`."""
+    return _url(deployment.endpoint or "", api)
 
 
 @lru_cache(maxsize=1024)
@@ -27,16 +27,18 @@ def _url(endpoint: str, api: str) -> str:
     return url._replace(path=base + _PATHS[api], fragment="").geturl()
 
 
-def headers_of(model: Model, api_key: str | None, *, stream: bool) -> dict[str, str]:
+def headers_of(deployment: Deployment, api_key: str | None, *, stream: bool) -> dict[str, str]:
     headers = {
         "content-type": "application/json",
         "accept": "text/event-stream" if stream else "application/json",
     }
-    if model.api == "messages":
+    if deployment.api == "messages":
         headers["anthropic-version"] = _ANTHROPIC_VERSION
     if api_key:
-        name = (model.key_header or _usual_key_header(model.endpoint or "", model.api)).lower()
-        headers[name] = f"Bearer {api_key}" if name == "authorization" and not model.key_header else api_key
+        name = (deployment.key_header or _usual_key_header(deployment.endpoint or "", deployment.api)).lower()
+        headers[name] = (
+            f"Bearer {api_key}" if name == "authorization" and not deployment.key_header else api_key
+        )
     return headers
 
 

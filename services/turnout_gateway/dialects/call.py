@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
-from turnout.config.model import Model
+from turnout.config.model import Deployment
 from turnout.domain.events import Usage
 from turnout_gateway.dialects.address import headers_of, url_of
 from turnout_gateway.dialects.dialect import Audience, Dialect
@@ -44,7 +44,7 @@ class Call(ABC):
 
     def __init__(
         self,
-        model: Model,
+        deployment: Deployment,
         api_key: str | None,
         body: bytes,
         client_api: str,
@@ -52,8 +52,8 @@ class Call(ABC):
         input_tokens: int,
         stream: bool = False,
     ) -> None:
-        self.url = url_of(model, upstream_api)
-        self.headers = headers_of(model, api_key, stream=stream)
+        self.url = url_of(deployment, upstream_api)
+        self.headers = headers_of(deployment, api_key, stream=stream)
         self.body = body
         self.stream = stream
         self.input_tokens = input_tokens
@@ -82,7 +82,7 @@ class Call(ABC):
 class ChatCall(Call):
     def __init__(
         self,
-        model: Model,
+        deployment: Deployment,
         api_key: str | None,
         body: bytes,
         *,
@@ -92,7 +92,7 @@ class ChatCall(Call):
         upstream: Dialect,
         audience: Audience,
     ) -> None:
-        super().__init__(model, api_key, body, client.name, upstream.name, input_tokens, stream)
+        super().__init__(deployment, api_key, body, client.name, upstream.name, input_tokens, stream)
         self._client = client
         self._upstream = upstream
         self._audience = audience

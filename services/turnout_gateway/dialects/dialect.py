@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 
-from turnout.config.model import Model
+from turnout.config.model import Deployment, Model
 from turnout.domain.errors import Refused
 from turnout_gateway.dialects.errors import BadAnswer, Json
 from turnout_gateway.dialects.fields import Fields
@@ -118,7 +118,7 @@ class Dialect:
     name: str
     read_prompt: Callable[[Fields], Prompt]
     """Raises Refused."""
-    write_prompt: Callable[[Prompt, Model], Json]
+    write_prompt: Callable[[Prompt, Model, Deployment], Json]
     """A body short of `model` and `stream`. Raises Untranslatable."""
     restore: Callable[[Json, str], None]
     """Takes all that Turnout added to earlier answers out of a body that is bound for the named model."""

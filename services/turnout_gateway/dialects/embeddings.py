@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from turnout.config.model import Model
+from turnout.config.model import Deployment, Model
 from turnout.domain.errors import Refused
 from turnout.domain.events import Usage
 from turnout.domain.facts import Ask
@@ -12,6 +12,7 @@ from turnout_gateway.dialects.call import Call, Reply
 from turnout_gateway.dialects.errors import BadAnswer
 from turnout_gateway.dialects.fields import Fields, as_count, as_object, decode_answer, encode
 from turnout_gateway.dialects.form import Answer
+from turnout_gateway.dialects.params import with_params
 from turnout_gateway.dialects.request import Request
 from turnout_gateway.dialects.tokens import text_tokens
 
@@ -45,12 +46,12 @@ class EmbeddingsRequest(Request):
             raise Refused(message, code="invalid_field", field="model")
         self.ask = Ask(model=self.model, input_tokens=_input_tokens(fields), user=fields.text("user"))
 
-    def obstacle(self, model: Model) -> str | None:
-        return "the Anthropic Messages API has no embeddings" if model.api == "messages" else None
+    def _obstacle(self, model: Model, deployment: Deployment) -> str | None:
+        return "the Anthropic Messages API has no embeddings" if deployment.api == "messages" else None
 
-    def _call(self, model: Model, api_key: str | None, stream: bool) -> Call:
-        body = encode(self._verbatim() | {"model": model.upstream_model or model.name})
-        return EmbeddingsCall(model, api_key, body, "embeddings", "embeddings", self.ask.input_tokens)
+    def _call(self, model: Model, deployment: Deployment, api_key: str | None, stream: bool) -> Call:
+        body = encode(with_params(self._verbatim() | {"model": deployment.upstream_model}, model.params))
+        return EmbeddingsCall(deployment, api_key, body, "embeddings", "embeddings", self.ask.input_tokens)
 
 
 def _input_tokens(fields: Fields) -> int:

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Mapping
 
 import msgspec
 
-from turnout.config.model import Model
+from turnout.config.model import Deployment, Model
 from turnout.domain.errors import Refused
 from turnout.domain.facts import Ask
 from turnout_gateway.dialects.ask import ask_of
@@ -19,6 +19,7 @@ from turnout_gateway.dialects.fields import Fields, as_object, decode_body, enco
 from turnout_gateway.dialects.form import Reasoning
 from turnout_gateway.dialects.marks import mark_of, may_hold_marks
 from turnout_gateway.dialects.messages import MESSAGES
+from turnout_gateway.dialects.params import with_params
 from turnout_gateway.dialects.responses import RESPONSES
 
 DIALECTS = {dialect.name: dialect for dialect in (CHAT, RESPONSES, MESSAGES)}
@@ -47,20 +48,35 @@ class Request(ABC):
             raise fields.refuse("model", 'is required: "auto", or the name of a model')
 
     @abstractmethod
-    def obstacle(self, model: Model) -> str | None:
-        """Why this request cannot be put to `model`. It may quote a field's name, but never its value."""
+    def _obstacle(self, model: Model, deployment: Deployment) -> str | None: ...
 
     @abstractmethod
-    def _call(self, model: Model, api_key: str | None, stream: bool) -> Call: ...
+    def _call(self, model: Model, deployment: Deployment, api_key: str | None, stream: bool) -> Call: ...
+
+    def obstacle(self, model: Model) -> str | None:
+        """Why some deployment of `model` cannot take this. It may quote a field's name, never its value."""
+        for deployment in model.deployments:
+            if why := self._obstacle(model, deployment):
+                return why
+        return None
 
     def obstacles(self, models: Iterable[Model]) -> dict[str, str]:
         return {model.name: why for model in models if (why := self.obstacle(model))}
 
-    def call(self, model: Model, api_key: str | None, *, stream: bool | None = None) -> Call:
-        """The call to `model`, streamed as the client asked unless `stream` says otherwise."""
+    def call(
+        self,
+        model: Model,
+        api_key: str | None,
+        *,
+        deployment: Deployment | None = None,
+        stream: bool | None = None,
+    ) -> Call:
+        """By default it goes to the model's first deployment, and is streamed as the client asked."""
         if why := self.obstacle(model):
             raise Refused(f"Model {model.name!r} cannot take this request: {why}.", code="untranslatable")
-        return self._call(model, api_key, self.stream if stream is None else stream)
+        return self._call(
+            model, deployment or model.deployments[0], api_key, self.stream if stream is None else stream
+        )
 
     def _verbatim(self) -> Json:
         """The top-level fields, each still in the client's own bytes."""
@@ -94,72 +110,76 @@ class ChatRequest(Request):
         self._unsent: dict[str, Json] = {}
         """Translations that the search for obstacles has already made."""
 
-    def obstacle(self, model: Model) -> str | None:
-        if model.api not in self._obstacles:
-            self._obstacles[model.api] = self._find_obstacle(model)
-        return self._obstacles[model.api]
+    def _obstacle(self, model: Model, deployment: Deployment) -> str | None:
+        if deployment.api not in self._obstacles:
+            self._obstacles[deployment.api] = self._find_obstacle(model, deployment)
+        return self._obstacles[deployment.api]
 
-    def _find_obstacle(self, model: Model) -> str | None:
-        if model.api == "embeddings":
+    def _find_obstacle(self, model: Model, deployment: Deployment) -> str | None:
+        if deployment.api == "embeddings":
             return "it makes embeddings, not answers"
         if self.prompt.state and any(
-            reasoning.signature and reasoning.origin != model.api
+            reasoning.signature and reasoning.origin != deployment.api
             for turn in self.prompt.turns
             for reasoning in turn.having(Reasoning)
         ):
-            return f"the {_API_NAMES[model.api]} API cannot read reasoning that another API signed"
-        if model.api != self.dialect:
+            return f"the {_API_NAMES[deployment.api]} API cannot read reasoning that another API signed"
+        if deployment.api != self.dialect:
             try:
-                self._unsent[model.name] = self._translated(model)
+                self._unsent[deployment.id] = self._translated(model, deployment)
             except Untranslatable as what:
-                return f"the {_API_NAMES[model.api]} API cannot express {what}"
+                return f"the {_API_NAMES[deployment.api]} API cannot express {what}"
         return None
 
-    def _call(self, model: Model, api_key: str | None, stream: bool) -> Call:
-        same = model.api == self.dialect
-        body = self._forwarded(model) if same else self._unsent.pop(model.name, {}) or self._translated(model)
-        body["model"] = model.upstream_model or model.name
+    def _call(self, model: Model, deployment: Deployment, api_key: str | None, stream: bool) -> Call:
+        same = deployment.api == self.dialect
+        body = (
+            self._forwarded(deployment)
+            if same
+            else self._unsent.pop(deployment.id, {}) or self._translated(model, deployment)
+        )
+        body["model"] = deployment.upstream_model
         if stream != self.stream or (stream and not same):
             body["stream"] = stream
         if not stream:
             body.pop("stream_options", None)
-        elif model.api == "chat":
+        elif deployment.api == "chat":
             options = as_object(self.body.get("stream_options")) if same else {}
             body["stream_options"] = {**options, "include_usage": True}
         audience = Audience(
             self.body, self.prompt, mark_of(model.name), secrets.token_hex(8), int(time.time())
         )
         call = ChatCall(
-            model,
+            deployment,
             api_key,
-            encode(body),
+            encode(with_params(body, model.params)),
             stream=stream,
             input_tokens=self.ask.input_tokens,
             client=self._dialect,
-            upstream=DIALECTS[model.api],
+            upstream=DIALECTS[deployment.api],
             audience=audience,
         )
         if same:
             call.headers.update(self._headers)
         return call
 
-    def _forwarded(self, model: Model) -> Json:
+    def _forwarded(self, deployment: Deployment) -> Json:
         body = self._verbatim()
         if may_hold_marks(self.raw):
             restored = msgspec.json.decode(self.raw)
-            self._dialect.restore(restored, model.name)
+            self._dialect.restore(restored, deployment.model)
             body.update({key: value for key, value in restored.items() if value != self.body[key]})
-        if model.api == "chat" and model.max_tokens_field:
+        if deployment.api == "chat" and deployment.max_tokens_field:
             body.pop("max_tokens", None)
             body.pop("max_completion_tokens", None)
             if self.prompt.max_output_tokens:
-                body[model.max_tokens_field] = self.prompt.max_output_tokens
+                body[deployment.max_tokens_field] = self.prompt.max_output_tokens
         return body
 
-    def _translated(self, model: Model) -> Json:
+    def _translated(self, model: Model, deployment: Deployment) -> Json:
         if self.prompt.native:
             raise Untranslatable(f"`{self.prompt.native[0]}`")
-        body = DIALECTS[model.api].write_prompt(self.prompt, model)
+        body = DIALECTS[deployment.api].write_prompt(self.prompt, model, deployment)
         if clashes := body.keys() & self.prompt.unknown.keys():
             raise Untranslatable(f"`{min(clashes)}`, which has a meaning of its own there")
         return body | self.prompt.unknown

@@ -1,15 +1,18 @@
 """A gateway calls models only through here, so that no call escapes budgets, health or metrics."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import dataclass
 
+from turnout.config.application import Application
 from turnout.config.auth import ApiKey
 from turnout.domain.events import Attempt
-from turnout.routing.health import Health, Result
+from turnout.routing.budgets import budgets_of
+from turnout.routing.health import Result
 from turnout_gateway.providers.spending import Spending
 from turnout_gateway.providers.upstream import ModelCall, Upstream, Write
 from turnout_gateway.runtime.clock import GatewayClock
 from turnout_gateway.runtime.config import ConfigInForce
+from turnout_gateway.runtime.health import ModelHealth
 from turnout_gateway.telemetry.metrics import Metrics
 from turnout_gateway.telemetry.notifier import Notification, Notifier
 
@@ -20,17 +23,14 @@ class Providers:
     clock: GatewayClock
     upstream: Upstream
     spending: Spending
-    health: Health
+    health: ModelHealth
     metrics: Metrics
     notifier: Notifier
-
-    def last_in_line(self) -> Collection[str]:
-        """The models that are unhealthy or resting now."""
-        return self.health.last_in_line(self.clock.now_ms())
 
     async def call(
         self,
         call: ModelCall,
+        application: Application,
         key: ApiKey | None,
         write: Write | None = None,
         *,
@@ -38,32 +38,32 @@ class Providers:
         attempts: list[Attempt] | None = None,
         begin: Callable[[], None] | None = None,
     ) -> Attempt:
-        """Makes a call within `key`'s budget, or raises `TryLater`, and counts it in health and metrics.
+        """Makes a call within both payers' budgets, or raises `TryLater`. It counts in health and metrics.
 
-        `begin` is called once the budget has let the call through.
+        `begin` is called once the budgets have let the call through.
         The attempt is added to `attempts` even if the task is cancelled, since it may have cost money.
         """
-        payer = key if key and key.budget_usd is not None else None
+        budgets = budgets_of(key, application)
         replicas = self.config.current.settings.auth.replicas
-        reserved_usd = await self.spending.reserve(payer, call.request, call.model, replicas) if payer else 0
+        reserved_usd = await self.spending.reserve(budgets, call, replicas) if budgets else 0
         try:
             if begin:
                 begin()
             await self.upstream.send(call, write, timeout_sec)
         finally:
             attempt = call.attempt
-            if payer:
-                self.spending.settle(payer, reserved_usd, attempt.cost_usd)
+            if budgets:
+                self.spending.settle(budgets, reserved_usd, attempt.cost_usd)
             if attempts is not None:
                 attempts.append(attempt)
-            self._count(attempt)
+            self._count(attempt, application.name)
             self._record_health(call)
         return attempt
 
-    def _count(self, attempt: Attempt) -> None:
+    def _count(self, attempt: Attempt, application: str) -> None:
         metrics, model, usage = self.metrics, attempt.model, attempt.usage
         metrics.calls.labels(model, attempt.purpose, attempt.error or attempt.status).inc()
-        metrics.cost.labels(model, attempt.purpose).inc(attempt.cost_usd)
+        metrics.cost.labels(application, model, attempt.purpose).inc(attempt.cost_usd)
         for kind, tokens in (
             ("input", usage.input_tokens),
             ("output", usage.output_tokens),
@@ -76,15 +76,16 @@ class Providers:
             metrics.estimated.labels(model).inc()
 
     def _record_health(self, call: ModelCall) -> None:
-        model, now_ms = call.model, self.clock.now_ms()
-        is_its_own_work = (call.request.dialect == "embeddings") == (model.api == "embeddings")
+        model, health, now_ms = call.model, self.health.deployments, self.clock.now_ms()
+        is_its_own_work = (call.request.dialect == "embeddings") == model.embeds
         if call.status == "cancelled" or not is_its_own_work:
             return
         results: dict[str | None, Result] = {"provider": "error", "rate_limit": "rate_limited"}
         result = results.get(call.fault, "ok")
         if call.retry_after_ms and result != "ok":
-            self.health.rest(model.name, call.retry_after_ms, now_ms)
-        if change := self.health.record(model.name, result, now_ms):
+            health.rest(call.deployment.id, call.retry_after_ms, now_ms)
+        change = health.record(call.deployment.id, result, now_ms)
+        if change and change.healthy == self.health.of(model).healthy:
             state = "healthy" if change.healthy else "unhealthy"
             text = f"Turnout: the model {model.name} is {state}: {change.cause}."
             event = f"model_{state}"

@@ -4,11 +4,12 @@ import struct
 import zlib
 from base64 import b64encode
 from collections.abc import AsyncIterator
+from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
 import msgspec
 
-from turnout.config.model import Model
+from turnout.config.model import Deployment, Model
 from turnout_gateway.dialects import Request, parse_request
 from turnout_gateway.providers.upstream import ModelCall, Upstream
 
@@ -48,7 +49,7 @@ class Finding(NamedTuple):
 
 def probe_request(model: Model, content: object = "Say OK.", tokens: int = 16, **fields: Any) -> Request:
     """The least that can be asked of `model`, with any further chat-completions `fields`."""
-    if model.api == "embeddings":
+    if model.embeds:
         return parse_request("embeddings", msgspec.json.encode({"model": model.name, "input": "OK"}), ())
     messages, limit = [{"role": "user", "content": content}], min(tokens, model.max_output_tokens or tokens)
     body = {"model": model.name, "messages": messages, "max_tokens": limit, **fields}
@@ -57,10 +58,17 @@ def probe_request(model: Model, content: object = "Say OK.", tokens: int = 16, *
 
 async def examine(upstream: Upstream, model: Model, *, is_baseline: bool) -> AsyncIterator[Finding]:
     """Tries an answer, a stream and each feature. Only what the catalogue promises can fail."""
+    for deployment in model.deployments:
+        async for finding in _examine(upstream, model, deployment, is_baseline):
+            yield finding
 
+
+async def _examine(
+    upstream: Upstream, model: Model, deployment: Deployment, is_baseline: bool
+) -> AsyncIterator[Finding]:
     async def ask(**fields: Any) -> ModelCall:
         request = probe_request(model, **fields)
-        call = upstream.prepare(request, model, "probe", stream=request.stream)
+        call = upstream.prepare(request, model, "probe", deployment=deployment, stream=request.stream)
         await upstream.send(call, timeout_sec=PROBE_TIMEOUT_SEC)
         return call
 
@@ -68,13 +76,13 @@ async def examine(upstream: Upstream, model: Model, *, is_baseline: bool) -> Asy
         return Finding(model.name, check, verdict, detail, call.attempt.cost_usd)
 
     call = await ask()
-    if call.fault == "caller" and model.api == "chat" and not model.max_tokens_field:
-        model = model.model_copy(update={"max_tokens_field": "max_completion_tokens"})
+    if call.fault == "caller" and deployment.api == "chat" and not deployment.max_tokens_field:
+        deployment = replace(deployment, max_tokens_field="max_completion_tokens")
         if (respelt := await ask()).status == "ok":
             yield finding("max_tokens", call, "failed", "set max_tokens_field: max_completion_tokens")
             call = respelt
     yield finding("answer", call, *_of_answer(call))
-    if call.status != "ok" or model.api == "embeddings":
+    if call.status != "ok" or model.embeds:
         return
     call = await ask(stream=True)
     yield finding("stream", call, *_of_answer(call))

@@ -1,11 +1,12 @@
-"""Probes unhealthy models, since they get too little traffic to show that they have recovered."""
+"""Probes unhealthy deployments, since they get too little traffic to show that they have recovered."""
 
 import asyncio
 from dataclasses import dataclass
 
-from turnout.config.catalog import Model
+from turnout.config.model import Deployment, Model
 from turnout.domain.events import ResponseEvent
 from turnout.domain.facts import Caller
+from turnout.domain.ids import DEFAULT_APPLICATION
 from turnout.pipeline.transport import Transport
 from turnout_gateway.providers.calls import Providers
 from turnout_gateway.providers.probes import PROBE_TIMEOUT_SEC, probe_request
@@ -25,22 +26,27 @@ class Recovery:
     tasks: BackgroundTasks
 
     async def run(self) -> None:
-        """Runs until it is cancelled, with at most one probe open for a model."""
-        health = self.providers.health
+        """Runs until it is cancelled, with at most one probe open for a deployment."""
+        health = self.providers.health.deployments
         probing: dict[str, asyncio.Task[None]] = {}
         while True:
             await asyncio.sleep(self.config.current.settings.health.probe_interval_sec)
             probing = {name: task for name, task in probing.items() if not task.done()}
-            for name in health.unhealthy.keys() - probing.keys():
-                model = self.config.current.catalog.get(name)
-                if model and not health.is_resting(name, self.clock.now_ms()):
-                    probing[name] = self.tasks.spawn(self._probe(model))
+            due = health.unhealthy.keys() - probing.keys()
+            for model in self.config.current.catalog.values():
+                for each in model.deployments:
+                    if each.id in due and not health.is_resting(each.id, self.clock.now_ms()):
+                        probing[each.id] = self.tasks.spawn(self._probe(model, each))
 
-    async def _probe(self, model: Model) -> None:
-        call = self.providers.upstream.prepare(probe_request(model), model, "probe")
-        attempt = await self.providers.call(call, None, timeout_sec=PROBE_TIMEOUT_SEC)
+    async def _probe(self, model: Model, deployment: Deployment) -> None:
+        """No application asked for it, so it is `default`'s."""
+        default = self.config.current.applications[DEFAULT_APPLICATION]
+        call = self.providers.upstream.prepare(probe_request(model), model, "probe", deployment=deployment)
+        attempt = await self.providers.call(call, default, None, timeout_sec=PROBE_TIMEOUT_SEC)
         if attempt.cost_usd:  # the provider will invoice it, so it belongs in the accounts
-            event = self.lone_traces.request_event(call.request.ask, Caller(), model.name, "probe")
+            event = self.lone_traces.request_event(
+                default.name, call.request.ask, Caller(), model.name, "probe"
+            )
             self.transport.emit(event)
             self.transport.emit(
                 ResponseEvent(

@@ -11,7 +11,7 @@ from urllib.request import getproxies, proxy_bypass
 import aiohttp
 
 from turnout.config.gateway import MIB, TimeoutSettings
-from turnout.config.model import Model
+from turnout.config.model import Deployment, Model
 from turnout.domain.errors import Refused
 from turnout.domain.events import Attempt, Usage
 from turnout_gateway.dialects import Relay, Reply, Request, UpstreamError
@@ -35,12 +35,13 @@ Write = Callable[[bytes], Awaitable[None]]
 
 
 class ModelCall:
-    """One call to one model, and what has come of it so far."""
+    """One call to one deployment of a model, and what has come of it so far."""
 
     def __init__(
         self,
         request: Request,
         model: Model,
+        deployment: Deployment,
         api_key: str | None,
         purpose: Purpose = "answer",
         *,
@@ -48,8 +49,9 @@ class ModelCall:
     ) -> None:
         self.request = request
         self.model = model
+        self.deployment = deployment
         self.purpose = purpose
-        self.wire = request.call(model, api_key, stream=stream)
+        self.wire = request.call(model, api_key, deployment=deployment, stream=stream)
         self.status: Literal["ok", "error", "cancelled", "rejected"] = "cancelled"
         self.reply: Reply | None = None
         self.relay: Relay | None = None
@@ -69,12 +71,13 @@ class ModelCall:
         usage = self._usage()
         return Attempt(
             model=self.model.name,
+            deployment=self.deployment.name,
             status=self.status,
             purpose=self.purpose,
             error=self.error_code,
             latency_ms=round((self.ended_at - self.started_at) * 1000),
             usage=usage,
-            cost_usd=self.model.prices.cost_usd(usage),
+            cost_usd=self.deployment.prices.cost_usd(usage),
         )
 
     def fail(self, error: Refused, code: str) -> None:
@@ -104,10 +107,18 @@ class Upstream:
             await self._session.close()
 
     def prepare(
-        self, request: Request, model: Model, purpose: Purpose = "answer", *, stream: bool = False
+        self,
+        request: Request,
+        model: Model,
+        purpose: Purpose = "answer",
+        *,
+        deployment: Deployment | None = None,
+        stream: bool = False,
     ) -> ModelCall:
-        api_key = self._env.get(model.api_key_env, "").strip() if model.api_key_env else None
-        return ModelCall(request, model, api_key, purpose, stream=stream)
+        """By default the call goes to the model's first deployment."""
+        deployment = deployment or model.deployments[0]
+        api_key = self._env.get(deployment.api_key_env, "").strip() if deployment.api_key_env else None
+        return ModelCall(request, model, deployment, api_key, purpose, stream=stream)
 
     def post(self, url: str, body: bytes, headers: Mapping[str, str]) -> Awaitable[aiohttp.ClientResponse]:
         """Redirects are not followed, since they would take the key along."""

@@ -64,6 +64,15 @@ class Access:
             message = "the admin token is required: send it as 'Authorization: Bearer'"
             raise Refused(message, code="invalid_admin_token", status=401)
 
+    def reader(self, headers: Headers) -> ApiKey | None:
+        """Who reads evidence: a key that has an application, or None for an operator. Raises `Refused`."""
+        if not self.has_admin_token(headers):
+            for digest in _presented(headers):
+                if (key := self._keys.get(digest)) and key.application:
+                    return key
+        self.require_admin(headers)
+        return None
+
     def count_request(self, key: ApiKey, now_ms: int) -> None:
         limit = self._limits.get(key.name)
         if limit and not limit.take(now_ms):
@@ -91,6 +100,7 @@ def access_on(host: str, settings: Settings, earlier: Access | None = None) -> A
 def caller_of(key: ApiKey | None, headers: Headers) -> Caller:
     return Caller(
         key_name=key.name if key else "",
+        application=key.application if key else None,
         allowed_models=None if key is None or key.models is None else frozenset(key.models),
         # Browsers and some SDKs can only send ASCII, so these two may be percent-encoded.
         intent=unquote(headers.get("x-user-intent", "")) or None,

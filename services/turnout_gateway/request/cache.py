@@ -1,4 +1,4 @@
-"""Answers kept in memory for identical requests under the same key."""
+"""Answers kept in memory for identical requests of the same application and key."""
 
 from collections.abc import Awaitable
 from hashlib import sha256
@@ -7,7 +7,7 @@ from typing import NamedTuple
 from cachetools import TTLCache
 
 from turnout.config.gateway import MIB, CacheSettings
-from turnout.domain.events import SignalEvent, Usage
+from turnout.domain.events import RequestEvent, SignalEvent, Usage
 from turnout.pipeline.transport import Clock
 from turnout.routing.decision import Decision
 from turnout_gateway.dialects import Request
@@ -49,7 +49,7 @@ class AnswerCache:
         control, event = headers.get("cache-control", "").lower(), decision.event
         if "no-store" in control:
             return None
-        key = _key(request, event.key_name, headers)
+        key = _key(request, event, headers)
         answer = None if "no-cache" in control else self._answers.get(key)
         # Only where the policy was free to draw may the answer of another model in that draw stand in.
         is_free = event.arm == "policy" and event.randomised and not event.sticky
@@ -94,9 +94,11 @@ class Lookup:
                 self._answers[self._key] = kept
 
 
-def _key(request: Request, key_name: str, headers: Headers) -> bytes:
+def _key(request: Request, event: RequestEvent, headers: Headers) -> bytes:
     versions = [headers.get(name) for name in ("anthropic-version", "anthropic-beta", "openai-beta")]
-    digest = sha256(repr((key_name, request.dialect, request.ask.model, versions)).encode())
+    digest = sha256(
+        repr((event.application, event.key_name, request.dialect, request.ask.model, versions)).encode()
+    )
     digest.update(request.raw)
     return digest.digest()
 

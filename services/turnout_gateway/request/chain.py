@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from turnout.config.catalog import Model
+from turnout.config.model import Model
 from turnout_gateway.providers.calls import Providers
 from turnout_gateway.providers.failures import TryLater, internal_error, retry_headers
 from turnout_gateway.providers.upstream import ModelCall, Write
@@ -71,7 +71,9 @@ class Chain:
             client.awaits_stream = request.stream
 
         with trace.calling(call):
-            await self._providers.call(call, trace.key, write, attempts=trace.attempts, begin=begin)
+            await self._providers.call(
+                call, trace.decision.application, trace.key, write, attempts=trace.attempts, begin=begin
+            )
         return call
 
     def _settle_for(self, link: Link) -> ModelCall:

@@ -68,7 +68,7 @@ class LightClassifier:
         try:
             # Cancelled from outside, so that this short limit does not count against the model's health.
             async with asyncio.timeout(self._config.current.settings.semantics.classifier_timeout_sec):
-                await self._providers.call(call, trace.key, attempts=trace.attempts)
+                await self._providers.call(call, decision.application, trace.key, attempts=trace.attempts)
         except TryLater:
             return
         except TimeoutError:
@@ -84,7 +84,7 @@ class LightClassifier:
     def _available_model(self, caller: Caller) -> Model | None:
         config, now_ms = self._config.current, self._clock.now_ms()
         name = config.settings.semantics.classifier_model
-        if name is None or now_ms < self._resting_until_ms or name in self._providers.last_in_line():
+        if name is None or now_ms < self._resting_until_ms or name in self._providers.health.last_in_line():
             return None
         allowed = caller.allowed_models is None or name in caller.allowed_models
         return config.models[name] if allowed else None

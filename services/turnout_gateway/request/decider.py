@@ -6,15 +6,16 @@ from dataclasses import dataclass
 from turnout.domain.errors import Refused
 from turnout.domain.facts import Ask, Caller
 from turnout.domain.ids import NONCE_BYTES
-from turnout.routing.candidates import named_model, refusal
+from turnout.routing.candidates import refusal
 from turnout.routing.decision import Decision
 from turnout.routing.eligibility import NOT_ALLOWED
-from turnout.routing.health import Health
 from turnout.routing.router import Router
+from turnout.routing.target import target_of
 from turnout.semantics.reading import Reading
 from turnout_gateway.dialects import Request
 from turnout_gateway.runtime.clock import GatewayClock
 from turnout_gateway.runtime.config import ConfigInForce
+from turnout_gateway.runtime.health import ModelHealth
 from turnout_gateway.telemetry.lone_traces import LoneTraces
 
 
@@ -23,29 +24,30 @@ class Decider:
     config: ConfigInForce
     clock: GatewayClock
     router: Router
-    health: Health
+    health: ModelHealth
     lone_traces: LoneTraces
 
     def decide(self, request: Request, caller: Caller, *, dry_run: bool = False) -> Decision:
         if request.dialect == "embeddings":
             return self._for_embeddings(request.ask, caller)
-        now_ms = self.clock.now_ms()
         return self.router.decide(
             request.ask,
             caller,
-            now_ms,
+            self.clock.now_ms(),
             os.urandom(NONCE_BYTES),
-            unhealthy=self.health.last_in_line(now_ms),
+            unhealthy=self.health.last_in_line(),
             untranslatable=request.obstacles(self.config.current.models.values()),
             dry_run=dry_run,
         )
 
     def _for_embeddings(self, ask: Ask, caller: Caller) -> Decision:
-        name = named_model(self.config.current, ask.model)
+        application, name = target_of(self.config.current, ask.model, caller)
         if name is None:
             message = "embeddings need a named model, because the vectors of two models cannot be compared"
             raise Refused(message, code="invalid_field", field="model")
         if caller.allowed_models is not None and name not in caller.allowed_models:
             raise refusal({name: NOT_ALLOWED})
-        event = self.lone_traces.request_event(ask, caller, name, "embeddings")
-        return Decision(event=event, fallback_chain=(), ineligible={}, reading=Reading())
+        event = self.lone_traces.request_event(application.name, ask, caller, name, "embeddings")
+        return Decision(
+            application=application, event=event, fallback_chain=(), ineligible={}, reading=Reading()
+        )

@@ -8,6 +8,7 @@ import structlog
 from msgspec.structs import replace
 
 from turnout.domain.errors import Refused, Unavailable
+from turnout.routing.target import target_of
 from turnout_gateway.dialects import error_body, parse_request
 from turnout_gateway.dialects.errors import error_json
 from turnout_gateway.dialects.sse import frame
@@ -77,6 +78,7 @@ class Exchange:
         if named:
             trace.request.ask = replace(trace.request.ask, model=named)
         trace.caller = caller_of(trace.key, headers)
+        trace.asked_for = target_of(config, trace.request.ask.model, trace.caller).application.name
         if config.settings.semantics.classifier_model:
             await stages.classifier.consult(trace)
         began_at = monotonic()

@@ -27,6 +27,7 @@ class RawLog:
             "schema_version": SCHEMA_VERSION,
             "trace_id": response.id,
             "api": request.dialect,
+            "application": response.application,
             "key_name": caller.key_name,
             "user_id": caller.user_id,
             "session_id": caller.session_id,

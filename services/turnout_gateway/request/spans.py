@@ -48,13 +48,14 @@ class Tracing:
     @contextmanager
     def calling(self, call: ModelCall, parent: Span) -> Iterator[None]:
         """A client span around the call, which the provider gets as its `traceparent`."""
-        model, url = call.model, urlsplit(call.wire.url)
+        deployment, url = call.deployment, urlsplit(call.wire.url)
         operation = "embeddings" if call.request.dialect == "embeddings" else "chat"
-        name = model.upstream_model or model.name
+        name = deployment.upstream_model
         attributes: dict[str, Any] = {
             "gen_ai.operation.name": operation,
-            "gen_ai.provider.name": "anthropic" if model.api == "messages" else "openai",
+            "gen_ai.provider.name": "anthropic" if deployment.api == "messages" else "openai",
             "gen_ai.request.model": name,
+            "turnout.deployment": deployment.id,
             "server.address": url.hostname,
             "server.port": url.port or (443 if url.scheme == "https" else 80),
         }

@@ -13,6 +13,7 @@ from turnout.config.load import Config
 from turnout.domain.errors import Refused
 from turnout.domain.events import Attempt, ResponseEvent, Status, Usage
 from turnout.domain.facts import Caller
+from turnout.domain.ids import DEFAULT_APPLICATION
 from turnout.pipeline.transport import Transport
 from turnout.routing.decision import Decision
 from turnout_gateway.audit.sampler import Auditor
@@ -66,9 +67,18 @@ class Trace:
         self.dialect = dialect
         self.client = client
         self.key: ApiKey | None = None
+        self.asked_for: str | None = None
+        """The application, once the body has been read."""
         self.attempts: list[Attempt] = []
         self.latest: Link | None = None
         self.is_open = self.has_ended = False
+
+    @property
+    def application(self) -> str:
+        """For a request that is refused early, the nearest that is known. It is always a configured name."""
+        if self.is_open:
+            return self.decision.application.name
+        return self.asked_for or (self.key.application if self.key else None) or DEFAULT_APPLICATION
 
     @property
     def call(self) -> ModelCall | None:
@@ -106,7 +116,8 @@ class Trace:
     def end_refused(self, error: Refused) -> None:
         """The client gets a trace id to quote, even where there is no trace."""
         if not self.is_open:
-            self.client.identify(self._to.lone_traces.new_id(), self._to.transport.shared.snapshot.version)
+            version = self._to.transport.shared.snapshot(self.application).version
+            self.client.identify(self._to.lone_traces.new_id(), version)
             self.client.announce("none", "refused")
         self.end(error)
 
@@ -121,17 +132,20 @@ class Trace:
             self.open()
             self.client.announce("none", "refused" if error else "cancelled")
         if not self.is_open:
-            to.metrics.requests.labels(self.dialect, "refused" if error else "cancelled").inc()
+            to.metrics.requests.labels(
+                self.application, self.dialect, "refused" if error else "cancelled"
+            ).inc()
             if error:
                 to.metrics.refusals.labels(code).inc()
             return self._log(status="refused" if error else "cancelled", error=code)
         if call and call.provider_request_id and fits_a_header(call.provider_request_id):
             self.client.answer_headers["x-upstream-request-id"] = call.provider_request_id
         response, event = self._response(failed=error is not None), self.decision.event
+        application = self.decision.application
         to.transport.emit(response)
-        if to.auditor.samples(self.config, event):
+        if to.auditor.samples(application, event):
             to.auditor.consider(
-                Served(self.config, self.request, self.caller, self.key, event, response, call)
+                Served(self.config, application, self.request, self.caller, self.key, event, response, call)
             )
         self._count(response)
         if to.raw_log:
@@ -149,7 +163,7 @@ class Trace:
 
     def _response(self, *, failed: bool) -> ResponseEvent:
         """A request that has neither failed nor been answered was cancelled."""
-        config, cached = self.config, self._cached
+        config, application, cached = self.config, self.decision.application, self._cached
         attempt = self.attempts[self.latest.position] if self.latest else None
         answer = cached or attempt
         model = answer.model if answer else self.decision.event.model
@@ -157,9 +171,12 @@ class Trace:
         is_answered = cached or (attempt and attempt.status == "ok")
         status: Status = "error" if failed else "ok" if is_answered else "cancelled"
         first_token_at = self.call.first_token_at if self.call else None
-        baseline = model if self.request.dialect == "embeddings" else config.baseline
+        prices = self.call.deployment.prices if self.call else config.catalog[model].prices
+        baseline = application.models[application.baseline]
+        baseline_prices = prices if self.request.dialect == "embeddings" else baseline.prices
         return ResponseEvent(
             id=self.decision.event.id,
+            application=self.application,
             status=status,
             model=model,
             attempts=tuple(self.attempts),
@@ -167,18 +184,18 @@ class Trace:
             first_token_ms=round((first_token_at - self._started_at) * 1000) if first_token_at else None,
             usage=usage,
             cost_usd=sum((attempt.cost_usd for attempt in self.attempts), 0.0),
-            baseline_cost_usd=config.catalog[baseline].prices.cost_usd(usage),
-            output_cost_usd=config.catalog[model].prices.output_cost_usd(usage),
-            uncached_cost_usd=config.catalog[model].prices.uncached_cost_usd(usage),
+            baseline_cost_usd=baseline_prices.cost_usd(usage),
+            output_cost_usd=prices.output_cost_usd(usage),
+            uncached_cost_usd=prices.uncached_cost_usd(usage),
             cached=cached is not None,
         )
 
     def _count(self, response: ResponseEvent) -> None:
         metrics = self._to.metrics
-        metrics.requests.labels(self.dialect, response.status).inc()
+        metrics.requests.labels(self.application, self.dialect, response.status).inc()
         metrics.routes.labels(response.model).inc()
         metrics.reasons.labels(self.client.reason).inc()
-        metrics.baseline_cost.inc(response.baseline_cost_usd)
+        metrics.baseline_cost.labels(self.application).inc(response.baseline_cost_usd)
         if response.status == "ok":
             metrics.request_time.labels(response.model).observe(response.latency_ms / 1000)
         if response.first_token_ms is not None:
@@ -186,7 +203,13 @@ class Trace:
 
     def _log(self, **facts: Any) -> None:
         key_name = self.key and self.key.name
-        facts = {"trace_id": self.client.trace_id, "api": self.dialect, "key_name": key_name, **facts}
+        facts = {
+            "trace_id": self.client.trace_id,
+            "api": self.dialect,
+            "application": self.application,
+            "key_name": key_name,
+            **facts,
+        }
         log.info("request", **facts)
         if self._to.tracing and self._span:
             self._to.tracing.end_request(self._span, facts)

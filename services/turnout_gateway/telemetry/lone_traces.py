@@ -20,10 +20,14 @@ class LoneTraces:
         """It belongs to no session."""
         return self.keyring.new_trace_id(self.clock.now_ms(), NO_SESSION, os.urandom(NONCE_BYTES))
 
-    def request_event(self, ask: Ask, caller: Caller, model: str, intent: str) -> RequestEvent:
+    def request_event(
+        self, application: str, ask: Ask, caller: Caller, model: str, intent: str
+    ) -> RequestEvent:
         trace_id = self.new_id()
         return RequestEvent(
             id=trace_id,
+            application=application,
+            episode=trace_id,
             conversation=self.keyring.digest("alone", trace_id),
             prompt_hash="",
             key_name=caller.key_name,
@@ -37,7 +41,7 @@ class LoneTraces:
             model=model,
             arm="named",
             reason="named",
-            policy_version=self.shared.snapshot.version,
+            policy_version=self.shared.snapshot(application).version,
             probabilities={model: 1.0},
             randomised=False,
         )

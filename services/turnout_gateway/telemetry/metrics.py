@@ -1,5 +1,6 @@
 """The catalogue: every metric that a gateway exports is named and explained here."""
 
+import asyncio
 from collections.abc import Callable
 
 from prometheus_client import (
@@ -23,27 +24,39 @@ class Metrics:
     """Labels come only from the config and from fixed sets of codes, never from a request's text."""
 
     def __init__(self) -> None:
-        registry = self.registry = CollectorRegistry()
+        self.registry = CollectorRegistry()
+        """Holds them all."""
         self.refreshers: list[Callable[[], None]] = []
         """Called on the event loop before each scrape, to set the metrics that mirror some state."""
-        ProcessCollector(namespace="router", registry=registry)
+        self.refresh_applications: Callable[[], bool] = lambda: False
+        """Called on a thread, to set the `by_application` gauges. It says whether any may have changed."""
+        self._live, self._by_application = CollectorRegistry(), CollectorRegistry()
+        self._application_lines = b""
+        self._scraping = asyncio.Lock()
+        ProcessCollector(namespace="router", registry=self._live)
 
         def counter(name: str, meaning: str, *labels: str) -> Counter:
-            return Counter(name, meaning, labels, registry=registry)
+            return Counter(name, meaning, labels, registry=self._live)
 
         def gauge(name: str, meaning: str, *labels: str) -> Gauge:
-            return Gauge(name, meaning, labels, registry=registry)
+            return Gauge(name, meaning, labels, registry=self._live)
 
         def shared(name: str, meaning: str, *labels: str) -> Gauge:
             return gauge(name, f"{meaning} {DEPLOYMENT_WIDE}", *labels)
 
+        def by_application(name: str, meaning: str, *labels: str) -> Gauge:
+            return Gauge(
+                name, f"{meaning} {DEPLOYMENT_WIDE}", ("application", *labels), registry=self._by_application
+            )
+
         def histogram(name: str, meaning: str, buckets: tuple[float, ...], *labels: str) -> Histogram:
-            return Histogram(name, meaning, labels, buckets=buckets, registry=registry)
+            return Histogram(name, meaning, labels, buckets=buckets, registry=self._live)
 
         # Requests
         self.requests = counter(
             "router_requests_total",
             "Model requests by how they ended: ok, error, cancelled, or refused before any call.",
+            "application",
             "api",
             "status",
         )
@@ -81,20 +94,31 @@ class Metrics:
             "model",
             "kind",
         )
-        self.cost = counter("router_cost_usd_total", "Dollars spent on calls.", "model", "purpose")
+        self.cost = counter(
+            "router_cost_usd_total", "Dollars spent on calls.", "application", "model", "purpose"
+        )
         self.baseline_cost = counter(
-            "router_baseline_cost_usd_total", "The answers' usage at the baseline's prices, in dollars."
+            "router_baseline_cost_usd_total",
+            "The answers' usage at the baseline's prices, in dollars.",
+            "application",
         )
         self.estimated = counter(
             "router_estimated_usage_total", "Calls whose tokens the provider did not report.", "model"
         )
         self.shadow = counter(
             "router_shadow_total",
-            "Shadow trials: judged, estimated, failed, or left out as busy, over_budget or key_budget.",
+            "Shadow trials: judged, estimated, failed, or left out as busy, over_budget, key_budget "
+            "or application_budget.",
+            "application",
             "result",
         )
         self.budget_left = gauge(
             "router_budget_remaining_usd", "What is left of a key's budget in its period.", "key"
+        )
+        self.application_budget_left = gauge(
+            "router_application_budget_remaining_usd",
+            "What is left of an application's budget in its period.",
+            "application",
         )
 
         # Health
@@ -116,7 +140,9 @@ class Metrics:
         self.feedback_rejected = counter(
             "router_feedback_rejected_total", "Posts of feedback that were refused.", "code"
         )
-        self.policy_version = gauge("router_policy_version", "The number of the policy in force.")
+        self.policy_version = gauge(
+            "router_policy_version", "The number of the policy in force.", "application"
+        )
         self.evolution_steps = shared("router_evolution_step_count", "Bandit updates so far.")
         self.lag = shared(
             "router_consumer_lag",
@@ -155,36 +181,36 @@ class Metrics:
         )
 
         # Saving and quality
-        self.saving_ratio = shared(
+        self.saving_ratio = by_application(
             "router_cost_saving_ratio",
             "Net share saved on routed requests today and yesterday (UTC), at the baseline's prices.",
         )
-        self.today_cost = shared(
+        self.today_cost = by_application(
             "router_today_cost_usd",
             "Today's spend by who chose the model: routed, pinned or named.",
             "chooser",
         )
-        self.today_baseline_cost = shared(
+        self.today_baseline_cost = by_application(
             "router_today_baseline_cost_usd", "Today's answers at the baseline's prices.", "chooser"
         )
-        self.saving = shared(
+        self.saving = by_application(
             "router_saving_estimate_ratio",
             "The saving on randomised traffic, with its 95% interval.",
             "bound",
         )
-        self.quality = shared(
+        self.quality = by_application(
             "router_quality_kept_ratio",
             "The share of the baseline's quality kept, with its interval.",
             "bound",
         )
-        self.quality_floor = shared("router_quality_floor_ratio", "The share of quality to keep.")
-        self.model_quality = shared(
+        self.quality_floor = by_application("router_quality_floor_ratio", "The share of quality to keep.")
+        self.model_quality = by_application(
             "router_model_quality", "A model's mean rating from 0 to 1, with its interval.", "model", "bound"
         )
-        self.model_cost = shared(
+        self.model_cost = by_application(
             "router_model_answer_cost_usd", "The cost of a model's mean answer.", "model"
         )
-        self.model_share = shared(
+        self.model_share = by_application(
             "router_model_share_ratio",
             "The share of randomised requests that the policy gives a model.",
             "model",
@@ -196,9 +222,9 @@ class Metrics:
             "Time since the last update, also while frozen; before the first, since this gateway started.",
         )
         self.policy_interval = shared("router_policy_interval_seconds", "The time set between updates.")
-        self.policy_mode = shared("router_policy_mode", "1 for learning, frozen or baseline.", "mode")
-        self.feedback_fit = shared("router_feedback_fit", "1 while feedback is fit to learn from.")
-        self.retreats = shared("router_retreats", "Automatic retreats in force.")
+        self.policy_mode = by_application("router_policy_mode", "1 for learning, frozen or baseline.", "mode")
+        self.feedback_fit = by_application("router_feedback_fit", "1 while feedback is fit to learn from.")
+        self.retreats = by_application("router_retreats", "Automatic retreats in force.")
         self.critic_last_run = shared(
             "router_critic_last_run_timestamp_seconds", "When the critic's last run began; 0 if none has."
         )
@@ -207,8 +233,17 @@ class Metrics:
             "When a run last reached a verdict; 0 if none has.",
         )
         self.critic_failed = shared("router_critic_failed", "1 if the critic's last run failed or vanished.")
+        self.registry.register(self._live)
+        self.registry.register(self._by_application)
 
-    def scrape(self) -> bytes:
-        for refresh in self.refreshers:
-            refresh()
-        return generate_latest(self.registry)
+    async def scrape(self) -> bytes:
+        """Applications times models are many series, so they are written on a thread, and only anew."""
+        async with self._scraping:
+            for refresh in self.refreshers:
+                refresh()
+            return await asyncio.to_thread(self._lines)
+
+    def _lines(self) -> bytes:
+        if self.refresh_applications():
+            self._application_lines = generate_latest(self._by_application)
+        return generate_latest(self._live) + self._application_lines

@@ -10,6 +10,8 @@ import structlog
 from cachetools import LRUCache
 
 from turnout.domain.events import Event
+from turnout.domain.ids import scoped
+from turnout.policy.snapshot import Notice
 from turnout.state.shared import SharedState
 from turnout_gateway.runtime.config import ConfigInForce
 from turnout_gateway.runtime.tasks import BackgroundTasks
@@ -29,6 +31,8 @@ class Notification(Event, frozen=True, kw_only=True):
     id: str
     """For a retreat it is the same on every replica."""
     event: str
+    application: str | None = None
+    """None for a model's health, which concerns them all."""
     model: str | None
     text: str
     """Named as chat tools' incoming webhooks expect it."""
@@ -44,7 +48,12 @@ class Notifier:
 
     def notify(self, notification: Notification) -> None:
         """Never waits: the webhook is tried in the background."""
-        log.warning(notification.event, model=notification.model, text=notification.text)
+        log.warning(
+            notification.event,
+            application=notification.application,
+            model=notification.model,
+            text=notification.text,
+        )
         if url := self._config.current.settings.observability.webhook_url:
             self._tasks.spawn(
                 self._deliver(url.get_secret_value().strip(), msgspec.json.encode(notification))
@@ -52,22 +61,30 @@ class Notifier:
 
     async def pass_on_notices(self, shared: SharedState) -> None:
         """Notices older than the policy that a gateway starts with were sent before it started."""
-        first = shared.learned
-        sent: LRUCache[str, bool] = LRUCache(MAX_NOTICES)
-        sent.update({notice.id: True for notice in first.notices if notice.time_ms < first.time_ms})
+        sent: LRUCache[tuple[str, str], bool] = LRUCache(MAX_NOTICES)
+        for name, policies in shared.logs().items():
+            first = policies.learned
+            sent.update(
+                {(name, notice.id): True for notice in first.notices if notice.time_ms < first.time_ms}
+            )
         while True:
-            for notice in shared.learned.notices:
-                if not sent.get(notice.id):
-                    sent[notice.id] = True
-                    notification = Notification(
-                        id=notice.id,
-                        event=notice.kind,
-                        model=notice.model,
-                        text=notice.message,
-                        time_ms=notice.time_ms,
-                    )
-                    self.notify(notification)
+            for name in self._config.current.applications:
+                for notice in shared.log(name).learned.notices:
+                    if not sent.get((name, notice.id)):
+                        sent[name, notice.id] = True
+                        self.notify(self._of_retreat(name, notice))
             await asyncio.sleep(NOTICES_SEC)
+
+    def _of_retreat(self, application: str, notice: Notice) -> Notification:
+        is_alone = len(self._config.current.applications) == 1
+        return Notification(
+            id=scoped(notice.id, application),
+            event=notice.kind,
+            application=application,
+            model=notice.model,
+            text=notice.message if is_alone else f"{application}: {notice.message}",
+            time_ms=notice.time_ms,
+        )
 
     async def _deliver(self, url: str, body: bytes) -> None:
         for pause_sec in PAUSES_SEC:

@@ -37,8 +37,16 @@ async def _admin(request: Request, admission: TheAdmission, _token: _Token) -> N
     admission.access.require_admin(headers_of(request.scope))
 
 
+async def _reader(
+    request: Request, admission: TheAdmission, _token: _Token, _key: _Key, _header: _KeyHeader
+) -> ApiKey | None:
+    return admission.access.reader(headers_of(request.scope))
+
+
 API_KEY = Depends(_api_key)
 """Gives the caller's key, or None where no keys are set."""
 KEY_OR_ADMIN = Depends(_key_or_admin)
 """As `API_KEY`, and None for the admin token."""
 ADMIN = Depends(_admin)
+READER = Depends(_reader)
+"""Gives a key that has an application, or None for whoever passes `ADMIN`."""

@@ -6,6 +6,7 @@ import msgspec
 from fastapi import Depends, Request
 
 from turnout.config.auth import ApiKey
+from turnout.routing.decision import Explanation
 from turnout_gateway.dialects import parse_request
 from turnout_gateway.dialects.fields import decode_body, encode
 from turnout_gateway.request.access import caller_of
@@ -27,19 +28,6 @@ class TokenCount(msgspec.Struct, frozen=True):
     input_tokens: int
 
 
-class Explanation(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    model: str
-    fallback_chain: list[str]
-    reason: str
-    rule_id: str | None
-    intent: str
-    task: str
-    intent_vector: dict[str, float]
-    probabilities: dict[str, float]
-    ineligible: dict[str, str]
-    policy_version: int
-
-
 @router.post("/v1/messages/count_tokens", dependencies=[API_KEY])
 async def count_tokens(raw: Annotated[bytes, Depends(RawBody(ChatBody))], config: TheConfig) -> TokenCount:
     """Turnout's own estimate, which errs high: the model that will answer is not known yet."""
@@ -58,4 +46,4 @@ async def explain_route(
     """The decision for a chat request and why, without calling a model. The admin token works too."""
     chat = parse_request("chat", raw, config.catalog, default_model="auto")
     decision = decider.decide(chat, caller_of(key, headers_of(request.scope)), dry_run=True)
-    return msgspec.convert(decision.explained(), Explanation)
+    return decision.explained()

@@ -6,6 +6,7 @@ import msgspec
 from fastapi import Depends
 
 from turnout.config.auth import ApiKey
+from turnout.config.catalog import AUTO
 from turnout.domain.errors import Refused
 from turnout_gateway.web.credentials import API_KEY
 from turnout_gateway.web.parts import TheConfig
@@ -33,12 +34,20 @@ class ModelList(msgspec.Struct, frozen=True, kw_only=True):
 
 
 async def _usable_names(key: Annotated[ApiKey | None, API_KEY], config: TheConfig) -> list[str]:
-    names = [
-        "auto",
-        *(name for name in config.catalog if not key or key.models is None or name in key.models),
+    own = key.application if key else None
+    models = [name for name in config.catalog if not key or key.models is None or name in key.models]
+    routed = [
+        f"{AUTO}:{name}"
+        for name, application in config.applications.items()
+        if own in (None, name) and any(model in application.models for model in models)
     ]
-    aliases = [alias for alias, name in config.settings.routing.aliases.items() if name in names]
-    return list(dict.fromkeys(names + aliases))
+    usable = {AUTO, *routed, *models}
+    aliases = [
+        alias
+        for alias, name in config.settings.routing.aliases.items()
+        if name in usable and "*" not in alias
+    ]
+    return list(dict.fromkeys([AUTO, *(routed if config.settings.applications else ()), *models, *aliases]))
 
 
 UsableNames = Annotated[list[str], Depends(_usable_names)]
@@ -49,7 +58,7 @@ UsableNames = Annotated[list[str], Depends(_usable_names)]
 @router.get("/openai/models", include_in_schema=False)
 @router.get("/openai/v1/models", include_in_schema=False)
 async def list_models(names: UsableNames) -> ModelList:
-    """`auto`, and the models and aliases that the key may use, in a form that both official SDKs read."""
+    """`auto`, and the applications, models and aliases that the key may use. Both official SDKs read it."""
     models = [ListedModel(id=name, display_name=name) for name in names]
     return ModelList(data=models, first_id=names[0], last_id=names[-1])
 

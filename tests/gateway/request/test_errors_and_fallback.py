@@ -15,7 +15,9 @@ KEY = "sk-provider-0123456789abcdef"
 
 def forget_failures(gateway):
     gateway.on_loop(
-        lambda inside: [inside.stages.providers.health.forget(name) for name in inside.config.catalog]
+        lambda inside: [
+            inside.stages.providers.health.forget(each) for each in inside.config.catalog.values()
+        ]
     )
 
 

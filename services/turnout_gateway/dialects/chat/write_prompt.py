@@ -1,6 +1,6 @@
 """Writing a chat-completions request."""
 
-from turnout.config.model import Model
+from turnout.config.model import Deployment, Model
 from turnout_gateway.dialects import openai
 from turnout_gateway.dialects.chat.answer import tool_call_json
 from turnout_gateway.dialects.errors import Json, Untranslatable
@@ -24,7 +24,7 @@ from turnout_gateway.dialects.marks import call_id_for, luggage_for
 _MAX_STOPS = 4
 
 
-def write(prompt: Prompt, model: Model) -> Json:
+def write(prompt: Prompt, model: Model, deployment: Deployment) -> Json:
     if len(prompt.stop) > _MAX_STOPS:
         raise Untranslatable(f"more than {_MAX_STOPS} stop sequences")
     tools = [{"type": "function", "function": openai.write_function(tool)} for tool in prompt.tools]
@@ -37,7 +37,7 @@ def write(prompt: Prompt, model: Model) -> Json:
         stop=prompt.stop or None,
         reasoning_effort=prompt.effort,
         verbosity=prompt.verbosity,
-        **{model.max_tokens_field or "max_tokens": prompt.max_output_tokens},
+        **{deployment.max_tokens_field or "max_tokens": prompt.max_output_tokens},
     )
 
 

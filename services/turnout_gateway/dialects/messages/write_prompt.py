@@ -2,7 +2,7 @@
 
 from itertools import takewhile
 
-from turnout.config.model import Model
+from turnout.config.model import Deployment, Model
 from turnout_gateway.dialects.errors import Json, Untranslatable
 from turnout_gateway.dialects.fields import decode_arguments, without_nulls
 from turnout_gateway.dialects.form import (
@@ -32,7 +32,7 @@ _MEDIA_TYPES = {
 }
 
 
-def write(prompt: Prompt, model: Model) -> Json:
+def write(prompt: Prompt, model: Model, deployment: Deployment) -> Json:
     _check_settings(prompt)
     opening = list(takewhile(lambda turn: turn.role == "system", prompt.turns))
     system = _blocks([part for turn in opening for part in turn.parts], model.name)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import groupby
 
-from turnout.config.model import Model
+from turnout.config.model import Deployment, Model
 from turnout_gateway.dialects import openai
 from turnout_gateway.dialects.errors import Json, Untranslatable
 from turnout_gateway.dialects.fields import without_nulls
@@ -25,7 +25,7 @@ from turnout_gateway.dialects.responses.answer import summary_of
 from turnout_gateway.dialects.responses.read_prompt import ENCRYPTED_REASONING
 
 
-def write(prompt: Prompt, model: Model) -> Json:
+def write(prompt: Prompt, model: Model, deployment: Deployment) -> Json:
     if prompt.stop:
         raise Untranslatable("stop sequences")
     # Unlike the other APIs, this one makes tools strict and stores answers unless it is told not to.
@@ -34,7 +34,7 @@ def write(prompt: Prompt, model: Model) -> Json:
         for tool in prompt.tools
     ]
     forced = prompt.forced_tool and {"type": "function", "name": prompt.forced_tool}
-    reasons = prompt.effort != "none" and (prompt.effort or "reasoning" in model.supports)
+    reasons = prompt.effort != "none" and (prompt.effort or "reasoning" in model.support_keys)
     summary = "auto" if reasons and prompt.wants_summary else None
     return openai.write_settings(prompt) | without_nulls(
         input=[item for turn in prompt.turns for item in _items(turn, model.name)],

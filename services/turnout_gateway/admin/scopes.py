@@ -1,0 +1,59 @@
+"""What an admin call is about: the application that it names, and the days."""
+
+from datetime import date
+from typing import Annotated
+
+from fastapi import Depends, Query
+
+from turnout.config.application import Application
+from turnout.config.auth import ApiKey
+from turnout.domain.ids import DEFAULT_APPLICATION
+from turnout.reports.period import chosen_days
+from turnout.reports.scope import Scope
+from turnout.routing.target import require_own
+from turnout_gateway.web.credentials import READER
+from turnout_gateway.web.parts import TheClock, TheConfig, TheShared
+
+
+async def _one(
+    config: TheConfig,
+    application: Annotated[str, Query(description="An application's name.")] = DEFAULT_APPLICATION,
+) -> Application:
+    return config.application(application)
+
+
+async def _scope(
+    key: Annotated[ApiKey | None, READER],
+    config: TheConfig,
+    shared: TheShared,
+    application: Annotated[str | None, Query(description="Default: all, or the API key's own.")] = None,
+) -> Scope:
+    if key and application is not None:
+        require_own(application, key.name, key.application)
+    return Scope(config, shared, key.application if key else application)
+
+
+async def _chosen(
+    config: TheConfig, application: Annotated[str | None, Query(description="Default: all.")] = None
+) -> list[Application]:
+    return list(config.applications.values()) if application is None else [config.application(application)]
+
+
+OneApplication = Annotated[Application, Depends(_one)]
+"""For what cannot be summed."""
+Applications = Annotated[list[Application], Depends(_chosen)]
+"""The one that is named, or all. `default` is then the first."""
+ReadScope = Annotated[Scope, Depends(_scope)]
+"""For evidence and reports. It checks the credential, which may be the key of an application."""
+
+
+async def _days(
+    scope: ReadScope,
+    clock: TheClock,
+    first: Annotated[date | None, Query(alias="from", description="The first day, in UTC.")] = None,
+    last: Annotated[date | None, Query(alias="to", description="The last day. Default: today.")] = None,
+) -> tuple[date, date]:
+    return chosen_days(scope, first, last or clock.today(), all_kept=False)
+
+
+Days = Annotated[tuple[date, date], Depends(_days)]
