@@ -218,8 +218,13 @@ def test_a_batch_on_a_cheap_baseline_stays_off_dearer_models_and_reports_no_savi
     site.rate("batch", answers, mostly_good)
     site.settle()
 
-    # Once there are ratings, up to 2% of requests may scout for a better model.
-    assert min(site.chance_of_small("batch", intent) for intent in intents[:3]) >= 0.98
+    for intent in intents[:3]:
+        assert site.route("batch", intent)["probabilities"] == {"small": pytest.approx(1)}
+    later = [
+        site.ask("batch", intent, user=f"late job {number}") for number, intent in enumerate(intents[:30])
+    ]
+    assert {model_of(answer) for answer in later} == {"small"}
+    site.settle()
     books = report(site.gateway, "routing", application="batch")["savings"]["routed"]
     assert (books["baseline_cost_usd"], books["saving_usd"]) == dollars((site.bill("batch"), 0))
     saving = read(site.gateway, "evidence", application="batch")["saving"]

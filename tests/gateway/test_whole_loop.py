@@ -11,7 +11,8 @@ import httpx
 from tests.support.gateway import as_process, eventually, in_thread, trace_id_of, two_models
 from tests.support.provider import Provider, Script
 from turnout.config.load import load_config
-from turnout.domain.tally import rows, summed
+from turnout.domain.account_rows import Join
+from turnout.domain.tally import at, summed
 from turnout_streams.transports import current_state
 
 SETTINGS = {
@@ -103,13 +104,10 @@ def test_a_kill_at_any_moment_loses_nothing_acknowledged_and_counts_nothing_twic
             assert {rewards[trace_id] for trace_id in acknowledged} == {0.5}
             assert {*rules} <= {rule["id"] for rule in gateway.admin.get("/api/v1/rules").json()}
             assert gateway.terminate() == 0
-    state = current_state(load_config(gateway.config_path, {}))
-    joins = {
-        labels[0]: values[0]
-        for labels, values in rows(summed(state.day(day).accounts for day in state.days()), "join")
-    }
+    log = current_state(load_config(gateway.config_path, {})).log("default")
+    accounts = summed(log.day(day).accounts for day in log.days())
     assert rules
-    assert joins["rated"] == sum(reward is not None for reward in rewards.values())
+    assert at(accounts, Join, "rated").traces == sum(reward is not None for reward in rewards.values())
 
 
 def test_requests_are_answered_while_the_database_is_locked(tmp_path):

@@ -34,7 +34,13 @@ def test_a_reload_applies_models_rules_rates_and_keys_and_stores_no_secret(provi
         (tmp_path / "cost-config.yaml").write_text("waiting_usd_per_sec: 5e-1")
 
         reloaded = gateway.admin.post("/reload").json()
-        assert reloaded == {"models": 3, "rules": 1, "restart_needed": ["data_dir"], "overlaid_rules": []}
+        assert reloaded == {
+            "models": 3,
+            "rules": 1,
+            "restart_needed": ["data_dir"],
+            "overlaid_rules": [],
+            "changes": [],
+        }
         answers = [gateway.chat(key=key) for key in ("key-literal-1", "key-literal-2", "key-from-env")]
         assert [answer.status_code for answer in answers] == [401, 200, 200]
         assert answers[1].headers["x-router-model-used"] == "third"

@@ -47,7 +47,7 @@ def test_a_model_that_has_left_the_catalogue_stops_neither_the_start_nor_the_lea
     headers = {"x-user-intent": "greeting"}
 
     def ratings(gateway):
-        estimates = gateway.on_loop(lambda it: it.shared.learned.estimates)
+        estimates = gateway.on_loop(lambda it: it.shared.log("default").learned.estimates)
         return {each.model: each.ratings for each in estimates.models}
 
     with in_thread(tmp_path, models, settings) as gateway:

@@ -47,11 +47,8 @@ def test_the_contracts_metrics_are_there_and_the_deployments_are_gauges():
     assert all(name.startswith("router_") for name in metrics)
     assert metrics["router_route_count_total"] == ("counter", ["model"], "replica")
     assert metrics["router_consumer_lag"] == ("gauge", ["group", "topic", "partition"], "deployment")
-    assert (
-        metrics["router_cost_saving_ratio"]
-        == metrics["router_evolution_step_count"]
-        == ("gauge", [], "deployment")
-    )
+    assert metrics["router_cost_saving_ratio"] == ("gauge", ["application"], "deployment")
+    assert metrics["router_evolution_step_count"] == ("gauge", [], "deployment")
     assert {"router_route_success_rate_by_model", "router_feedback_received_total"} <= metrics.keys()
 
 

@@ -1,0 +1,36 @@
+import pytest
+
+from tests.support.dialects import KEY, PAIRS, WEATHER, hello, model, parse, sent
+
+
+def body_for(client, upstream, params, **fields):
+    return sent(parse(client, hello(client, **fields)).call(model(upstream, params=params), KEY))
+
+
+@pytest.mark.parametrize(("client", "upstream"), PAIRS)
+def test_params_win_over_the_clients_values_with_or_without_translation(client, upstream):
+    body = body_for(client, upstream, {"temperature": 0.25, "top_k": 3}, temperature=1, top_p=0.5)
+    assert (body["temperature"], body["top_k"], body["top_p"]) == (0.25, 3, 0.5)
+
+
+def test_an_object_is_merged_with_the_clients():
+    shape = {"type": "json_schema", "schema": WEATHER}
+    body = body_for(
+        "messages", "messages", {"output_config": {"effort": "low"}}, output_config={"format": shape}
+    )
+    assert body["output_config"] == {"format": shape, "effort": "low"}
+
+
+def test_an_object_with_a_type_replaces_the_clients():
+    asked, off = {"type": "enabled", "budget_tokens": 1024}, {"type": "disabled"}
+    assert body_for("messages", "messages", {"thinking": off}, thinking=asked)["thinking"] == off
+
+
+def test_a_token_limit_replaces_its_other_spelling():
+    body = body_for("chat", "chat", {"max_completion_tokens": 9}, max_tokens=100)
+    assert (body["max_completion_tokens"], "max_tokens" in body) == (9, False)
+
+
+def test_embeddings_get_them_too():
+    request = parse("embeddings", {"model": "e5", "input": "Hi"})
+    assert sent(request.call(model("embeddings", params={"dimensions": 64}), KEY))["dimensions"] == 64
