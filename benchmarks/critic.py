@@ -18,12 +18,13 @@ from turnout.config.load import Config, assemble
 from turnout.config.settings import Settings
 from turnout.domain.events import Outcome, Usage
 from turnout.domain.facts import Ask, Caller
+from turnout.domain.ids import DEFAULT_APPLICATION
 from turnout.learning.graded import Grade, GradedRow, read_rows
+from turnout.pipeline.driver import Rejected
 from turnout.pipeline.partition import Effect
 from turnout.state.control import fold
 from turnout.state.critic_runs import Verdict
 from turnout_critic.review import review
-from turnout_critic.schedule import record_of
 from turnout_lab.replay.loop import Loop
 from turnout_lab.replay.run import Score, Served, score
 
@@ -60,26 +61,25 @@ class CriticLoop(Loop):
         self._outcomes: dict[str, Outcome] = {}
 
     def criticise(self) -> Verdict:
-        control = self.shared.control
-        earlier = control.critic.verdict if control.critic else None
-        verdict = review(
-            self._outcomes.values(), self.shared.learned, earlier, self.router.config, self.now_ms
-        )
-        self.shared.control = fold(control, record_of("done", self.now_ms, verdict))
+        control, name = self.shared.control, DEFAULT_APPLICATION
+        learned, application = self.shared.log(name).learned, self.router.config.applications[name]
+        verdict = review(self._outcomes.values(), learned, control.of(name).verdict, application, self.now_ms)
+        self.shared.control = fold(control, verdict)
         return verdict
 
-    def _follow(self, effects: list[Effect]) -> None:
+    def _follow(self, effects: Sequence[Effect | Rejected]) -> None:
         super()._follow(effects)
         self._outcomes.update({effect.id: effect for effect in effects if isinstance(effect, Outcome)})
 
 
 def play(rows: Sequence[GradedRow], config: Config, seed: int, feedback_rate: float, *, critic: bool) -> Run:
     loop, chance, served, verdicts = CriticLoop(config, seed), random.Random(seed), [], []
+    application = config.applications[DEFAULT_APPLICATION]
     quarter = -(-len(rows) // (RUNS + 1))
     for number, row in enumerate(chance.sample(rows, len(rows))):
         if critic and number and number % quarter == 0:
             verdicts.append(loop.criticise())
-        ask = Ask(user_turns=(row.prompt,), input_tokens=row.outcomes[config.baseline].input_tokens)
+        ask = Ask(user_turns=(row.prompt,), input_tokens=row.outcomes[application.baseline].input_tokens)
         request = loop.router.decide(ask, Caller(intent=row.intent), loop.now_ms, loop.nonce()).event
         grade = row.outcomes[request.model]
         loop.answer(request, Usage(input_tokens=grade.input_tokens, output_tokens=grade.output_tokens))
@@ -87,7 +87,7 @@ def play(rows: Sequence[GradedRow], config: Config, seed: int, feedback_rate: fl
             loop.signal(request.id, "quality_score", 2 * grade.quality - 1)
         served.append(Served(row, request.model))
         loop.wait(1000)
-    return Run(score(served[RUNS * quarter :], config), verdicts)
+    return Run(score(served[RUNS * quarter :], application), verdicts)
 
 
 def simulated_rows(world: str, seed: int, count: int) -> list[GradedRow]:

@@ -69,9 +69,9 @@ class Server(NamedTuple):
         return int(Path(f"/proc/{self.pid}/status").read_text().partition("VmHWM:")[2].split()[0]) / 1024
 
 
-def session() -> aiohttp.ClientSession:
+def session(**options) -> aiohttp.ClientSession:
     headers = {"authorization": f"Bearer {KEY}", "content-type": "application/json"}
-    return aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0), headers=headers)
+    return aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0), headers=headers, **options)
 
 
 @asynccontextmanager
@@ -161,7 +161,7 @@ async def measure(server: Server, direct_p99_ms: float) -> dict[str, float]:
     return figures | crowded | {"start_sec": server.start_sec}
 
 
-def turnout_command(folder: Path, model_url: str, kafka: str | None = None) -> list[str]:
+def turnout_command(folder: Path, model_url: str, kafka: str | None = None, **more) -> list[str]:
     """Turnout with its defaults and one API key, and three models among which it has to choose."""
     folder.mkdir()
     models = [
@@ -176,6 +176,7 @@ def turnout_command(folder: Path, model_url: str, kafka: str | None = None) -> l
         for name, price, strength in (("small", 0.0001, 3), ("medium", 0.0005, 6), ("large", 0.003, 9))
     ]
     settings = {"auth": {"api_keys": [{"name": "app", "key": KEY}]}, "observability": {"prometheus_port": 0}}
+    settings |= more
     if kafka:
         prefix = f"overhead-{secrets.token_hex(4)}"
         settings |= {

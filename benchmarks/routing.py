@@ -18,6 +18,7 @@ from turnout.config.document import Document
 from turnout.config.load import Config, assemble
 from turnout.config.settings import Settings
 from turnout.domain.facts import Ask
+from turnout.domain.ids import DEFAULT_APPLICATION
 from turnout.learning.graded import GradedRow, read_rows
 from turnout.policy.groups import band_of
 from turnout.semantics.reader import Reader
@@ -78,7 +79,8 @@ class RememberingReader(Reader):
 def random_mix(rows: Sequence[GradedRow], config: Config) -> float:
     """The most that fixed shares of two models can save at the floor, with every model's mean known."""
     floor = config.settings.routing.quality_floor
-    scores = [score([Served(row, name) for row in rows], config) for name in config.models]
+    application = config.applications[DEFAULT_APPLICATION]
+    scores = [score([Served(row, name) for row in rows], application) for name in config.models]
     points = [(each.saving or 0.0, each.retention or 0.0) for each in scores]
     savings = [saving for saving, kept in points if kept >= floor]
     for (good_saving, good), (poor_saving, poor) in itertools.permutations(points, 2):
@@ -98,7 +100,8 @@ def vowpal_wabbit(
 
     learner = Workspace(f"--cb_explore_adf --squarecb --gamma_scale 10 -q sa --quiet --random_seed {seed}")
     names, chance, floor = list(config.models), random.Random(seed), config.settings.routing.quality_floor
-    dearest = config.models[config.baseline].price_per_1k
+    application = config.applications[DEFAULT_APPLICATION]
+    dearest = config.models[application.baseline].price_per_1k
     price, rated, of_baseline = 0.0, [], []
 
     def example(row: GradedRow, label: tuple[str, float] | None = None) -> list[str]:
@@ -106,7 +109,7 @@ def vowpal_wabbit(
         features = " ".join(
             f"{''.join(filter(str.isalnum, word))}_:{len(words) ** -0.5:.3f}" for word in words
         )
-        lines = [f"shared |s {features} band{band_of(row.outcomes[config.baseline].input_tokens) // 2}"]
+        lines = [f"shared |s {features} band{band_of(row.outcomes[application.baseline].input_tokens) // 2}"]
         for index, name in enumerate(names):
             grade, given = row.outcomes[name], ""
             if label and label[0] == name:
@@ -121,16 +124,18 @@ def vowpal_wabbit(
     for row in chance.sample(rows, len(rows)):
         chances = dict(zip(names, learner.predict(example(row)), strict=True))
         held_out = chance.random() < 0.05
-        model = config.baseline if held_out else chance.choices(names, list(chances.values()))[0]
+        model = application.baseline if held_out else chance.choices(names, list(chances.values()))[0]
         served.append(Served(row, model))
         if chance.random() < FEEDBACK_RATE:
-            learner.learn(example(row, (model, 0.95 * chances[model] + 0.05 * (model == config.baseline))))
+            learner.learn(
+                example(row, (model, 0.95 * chances[model] + 0.05 * (model == application.baseline)))
+            )
             rated.append(row.outcomes[model].quality)
-            of_baseline += rated[-1:] * (model == config.baseline)
+            of_baseline += rated[-1:] * (model == application.baseline)
             if of_baseline:
                 price = max(0.0, price + 0.02 * (rated[-1] - floor * statistics.fmean(of_baseline)))
     learner.finish()
-    return score(served, config)
+    return score(served, application)
 
 
 def summary(scores: Sequence[Score]) -> str:

@@ -25,8 +25,9 @@ from tests.support.gateway import as_process, eventually
 from tests.support.kafka import deployment
 from tests.support.provider import Provider
 from turnout.config.load import load_config
-from turnout.domain.account_rows import Spend
-from turnout.domain.tally import grouped, rows, summed
+from turnout.domain.account_rows import Join, Spend
+from turnout.domain.ids import DEFAULT_APPLICATION
+from turnout.domain.tally import grouped, read, summed
 from turnout_streams.transports import current_state
 
 OUTAGE_SEC, CALM_SEC, CATCH_UP_SEC = 8, 5, 240
@@ -111,10 +112,10 @@ class Site:
     def books(self) -> tuple[dict[str, int], int]:
         """Each key's spend in billionths of a dollar, and how many traces are rated."""
         self.restart_ended_worker()
-        shared = current_state(load_config(self.gateway.config_path, {}))
-        accounts = summed(shared.day(day).accounts for day in shared.days())
+        log = current_state(load_config(self.gateway.config_path, {})).log(DEFAULT_APPLICATION)
+        accounts = summed(log.day(day).accounts for day in log.days())
         spend = grouped(accounts, Spend, lambda key_name, _: key_name)
-        rated = sum(values[0] for labels, values in rows(accounts, "join") if labels == ["rated"])
+        rated = sum(values.traces for labels, values in read(accounts, Join) if labels == ["rated"])
         return {key_name: row.cost_nano for key_name, row in spend.items()}, rated
 
     def _start_gateway(self) -> None:

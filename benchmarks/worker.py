@@ -27,7 +27,7 @@ from msgspec.structs import replace
 from turnout.config.load import load_config
 from turnout.domain.events import Attempt, ResponseEvent, Usage
 from turnout.domain.facts import Ask, Caller
-from turnout.domain.ids import NO_SESSION, NONCE_BYTES, Keyring
+from turnout.domain.ids import DEFAULT_APPLICATION, NO_SESSION, NONCE_BYTES, Keyring
 from turnout.domain.times import HOUR_MS
 from turnout.policy.records import LEDGER_DAYS
 from turnout.routing.router import Router
@@ -188,8 +188,8 @@ async def measure_speed(path, config, requests):
 async def measure_gateway_start(config):
     """On the policy topic as it is after 400 days: the last snapshot and day, under each kept key."""
     async with connect(config.settings.kafka) as cluster:
-        published = await read_state(cluster)
-        snapshot, day = published.snapshot, published.day(published.days()[-1])
+        published = (await read_state(cluster)).log(DEFAULT_APPLICATION)
+        snapshot, day = published.newest, published.day(published.days()[-1])
         records = {f"version/{n}": replace(snapshot, version=n) for n in range(KEPT_VERSIONS + UNCOMPACTED)}
         records |= {f"day/{n}": replace(day, day=n) for n in range(LEDGER_DAYS + UNCOMPACTED)}
         messages = [
@@ -199,7 +199,7 @@ async def measure_gateway_start(config):
     transport, began = KafkaTransport(config, KEYRING), time.process_time()
     await transport.start()
     spent_sec, size_mib = time.process_time() - began, sum(len(message.value) for message in messages) / 2**20
-    assert len(transport.shared.days()) > LEDGER_DAYS
+    assert len(transport.shared.log(DEFAULT_APPLICATION).days()) > LEDGER_DAYS
     await transport.stop()
     print(f"a new gateway reads {size_mib:.0f} MiB of policy in {spent_sec:.1f} CPU-seconds")
 

@@ -11,7 +11,6 @@ from turnout.policy.chances import Policy
 from turnout_critic.examples import gather
 from turnout_critic.gate import PASSING_SCORE, score
 from turnout_critic.review import review
-from turnout_critic.schedule import record_of
 from turnout_streams.embedded.critic_files import retained_outcomes, write_record
 from turnout_streams.embedded.engine import stored_state
 
@@ -24,6 +23,7 @@ class Site:
     def __init__(self, folder):
         self.folder, self.now_ms = folder, START_MS
         self.config = config_of(data_dir=str(folder), **LEARNING)
+        self.application = self.config.applications["default"]
 
     def serve(self, chance_of_good, count=RATINGS):
         events = rated_events(self.config, chance_of_good, count, self.now_ms + 1, seed=self.now_ms)
@@ -33,11 +33,12 @@ class Site:
 
     def criticise(self, most=RATINGS):
         state = stored_state(self.folder)
-        earlier = state.control.critic and state.control.critic.verdict
-        verdict = review(
-            retained_outcomes(self.folder, most), state.learned, earlier, self.config, self.now_ms
+        outcomes, earlier = (
+            retained_outcomes(self.folder, "default", most),
+            state.control.of("default").verdict,
         )
-        write_record(self.folder, record_of("done", self.now_ms, verdict))
+        verdict = review(outcomes, state.log("default").learned, earlier, self.application, self.now_ms)
+        write_record(self.folder, verdict)
         store(self.config, [], self.now_ms)
         return verdict
 
@@ -47,7 +48,7 @@ class Site:
 
     @property
     def policy(self):
-        return Policy(stored_state(self.folder).snapshot, self.config)
+        return Policy(stored_state(self.folder).snapshot("default"), self.application)
 
     def share_of_small(self, topic):
         policy = self.policy
@@ -73,7 +74,7 @@ def test_it_finds_a_topic_on_which_a_model_fails_and_lets_go_when_that_ends(tmp_
         kind.difference < -0.3 < 0 < kind.difference_elsewhere
     )  # in truth -0.55 and 0.25, from 150 ratings each
 
-    assert site.criticise(most=100).findings["id"] == verdict.findings["id"]
+    assert site.criticise(most=100).findings.id == verdict.findings.id
     mended = site.serve(lambda *_: 0.6).criticise()
     assert (mended.result, mended.findings, mended.kinds) == ("rejected", None, ())
     assert site.policy.snapshot.findings is None
@@ -98,7 +99,7 @@ def test_the_gate_rejects_it_where_it_would_not_help(tmp_path, world, reason):
 
 def test_only_the_newest_outcomes_are_read_and_the_held_out_ones_come_last(tmp_path):
     site = Site(tmp_path).serve(small_fails_on_disputes, count=300)
-    _, examples = gather(retained_outcomes(tmp_path, 200), site.policy, ["large", "small"])
+    _, examples = gather(retained_outcomes(tmp_path, "default", 200), site.policy, ["large", "small"])
     assert examples.time_ms.tolist() == list(range(START_MS + 101, START_MS + 301))
     examples.conversation[-1] = examples.conversation[0]
     training, tuning, held_out = examples.split()

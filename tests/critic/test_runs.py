@@ -15,11 +15,13 @@ from tests.support.kafka import deployment, messages_of
 from tests.support.topics import LEARNING, prompt_on, rated_events, small_fails_on_disputes, store
 from turnout.config.load import load_config
 from turnout.domain.times import HOUR_MS
+from turnout.policy.findings import Findings
 from turnout.state.control import Control, fold
 from turnout.state.critic_runs import Verdict, critic_status
 from turnout_critic import schedule
 from turnout_critic.schedule import Schedule, now_ms, record_of
-from turnout_streams.embedded.critic_files import read_record, write_record
+from turnout_streams.embedded import engine
+from turnout_streams.embedded.critic_files import write_record
 from turnout_streams.kafka.offline import stored_state
 
 MODELS = [{**model, "endpoint": "http://127.0.0.1:9/v1"} for model in (SMALL, LARGE)]
@@ -29,12 +31,16 @@ SETTINGS = {
     **LEARNING,
     "rule_engine": {"rule_update_interval_sec": 0.2},
 }
-ADOPTED = Verdict(time_ms=1, result="adopted", note="it won", findings={"id": "earlier", "time_ms": 1})
+ADOPTED = Verdict(time_ms=1, result="adopted", note="it won", findings=Findings(id="earlier", time_ms=1))
 
 
 def start_critic(config_path):
     command = [sys.executable, "-m", "turnout_cli", "critic", "--config", str(config_path), "--json"]
     return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+
+
+def recorded(folder):
+    return engine.stored_state(folder / "data").control
 
 
 def share_of_small(gateway, topic):
@@ -59,15 +65,15 @@ def test_a_run_reaches_a_running_gateway_and_a_broken_one_changes_only_its_recor
         assert json.loads(start_critic(path).communicate()[0])["result"] == "adopted"
         eventually(lambda: topics_told_apart(gateway) > 0.5)
         assert gateway.status()["critic"]["in_effect"]
-    verdict = read_record(tmp_path / "data").verdict
+    verdict = recorded(tmp_path).of("default").verdict
 
     for stop in (signal.SIGKILL, signal.SIGTERM):
-        last, process = read_record(tmp_path / "data"), start_critic(path)
-        eventually(lambda last=last: read_record(tmp_path / "data") != last)
+        last, process = recorded(tmp_path).critic, start_critic(path)
+        eventually(lambda last=last: recorded(tmp_path).critic != last)
         process.send_signal(stop)
         assert "Traceback" not in process.communicate()[1]
         assert process.returncode != 0
-        assert read_record(tmp_path / "data").verdict == verdict
+        assert recorded(tmp_path).of("default").verdict == verdict
     with in_thread(tmp_path, MODELS, SETTINGS) as gateway:
         eventually(lambda: gateway.status()["critic"]["state"] == "failed")
         assert gateway.status()["critic"]["note"] == "the run was interrupted"
@@ -77,7 +83,8 @@ def test_a_run_reaches_a_running_gateway_and_a_broken_one_changes_only_its_recor
 
 def test_a_gateway_that_starts_makes_the_overdue_run_and_keeps_the_stored_findings(tmp_path, needs_torch):
     (tmp_path / "data").mkdir()
-    write_record(tmp_path / "data", record_of("done", now_ms() - 5 * HOUR_MS, ADOPTED))
+    write_record(tmp_path / "data", record_of("done", now_ms() - 5 * HOUR_MS))
+    write_record(tmp_path / "data", ADOPTED)
     with as_process(tmp_path, MODELS) as gateway:
         eventually(lambda: gateway.status()["critic"]["result"] == "too_few_ratings")
         assert gateway.status()["critic"]["in_effect"]
@@ -89,7 +96,7 @@ def test_a_worker_starts_runs_and_learns_from_their_findings(tmp_path, needs_tor
     with deployment(tmp_path, settings=settings) as site:
         site.write(messages_of(rated_events(site.config, small_fails_on_disputes, 1200, now_ms() - 1200), 2))
         worker = site.worker().ready()
-        eventually(lambda: time.sleep(0.5) or stored_state(site.kafka).snapshot.findings, 180)
+        eventually(lambda: time.sleep(0.5) or stored_state(site.kafka).snapshot("default").findings, 180)
         assert worker.terminate() == 0
 
 
@@ -116,15 +123,16 @@ class Scheduler:
             task.cancel()
 
         asyncio.run(run())
-        return critic_status(self.control.critic, self.settings, now_ms())
+        return critic_status(self.control.critic, self.control.of("default").verdict, self.settings, now_ms())
 
 
 def test_a_run_that_is_due_by_the_stored_time_starts_at_once_and_its_crash_is_recorded():
-    scheduler = Scheduler("raise SystemExit(9)", record_of("done", now_ms() - 3_601_000, ADOPTED), 3600)
+    scheduler = Scheduler("raise SystemExit(9)", record_of("done", now_ms() - 3_601_000), 3600)
+    scheduler.control = fold(scheduler.control, ADOPTED)
     status = scheduler.until(records=1)
     assert (status["state"], status["in_effect"]) == ("failed", True)
     assert "ended with code 9" in status["note"]
-    assert scheduler.records[0].verdict == ADOPTED
+    assert scheduler.control.of("default").verdict == ADOPTED
 
 
 def test_runs_never_overlap_and_one_that_hangs_is_ended(tmp_path):
@@ -140,7 +148,7 @@ time.sleep(600)"""
 
 
 def test_no_run_starts_while_another_process_has_one_under_way():
-    elsewhere = record_of("running", now_ms(), None)
+    elsewhere = record_of("running", now_ms())
     scheduler = Scheduler("raise SystemExit(9)", elsewhere, timeout_sec=1)
     scheduler.until(records=1)
     assert scheduler.records[0].started_ms > elsewhere.started_ms + 1000
@@ -153,6 +161,10 @@ def test_without_torch_the_status_says_that_the_critic_is_off():
 
 
 @pytest.mark.parametrize("state", ["running", "failed"])
-def test_a_record_from_a_process_that_knew_less_keeps_the_findings(state):
-    control = fold(fold(Control(), record_of("done", 1, ADOPTED)), record_of(state, 2, None))
-    assert (control.critic.state, control.findings, control.history) == (state, ADOPTED.findings, ())
+def test_a_run_that_gives_no_verdict_keeps_the_findings(state):
+    control = fold(fold(Control(), ADOPTED), record_of(state, 2))
+    assert (control.critic.state, control.of("default").findings, control.history) == (
+        state,
+        ADOPTED.findings,
+        (),
+    )

@@ -163,26 +163,26 @@ def test_the_policy_is_numbered_upwards_and_stands_still_while_frozen(subject):
     def after_updates(count):
         goal = subject.shared.update.count + count
         eventually(lambda: subject.shared.update.count >= goal)
-        return subject.shared.snapshot.version
+        return subject.shared.snapshot("default").version
 
     subject.command(SetMode(**stamped(), mode="frozen"))
     eventually(lambda: subject.shared.update.unpublished)
-    frozen_at = subject.shared.snapshot.version
+    frozen_at = subject.shared.snapshot("default").version
     assert after_updates(2) == frozen_at
     subject.command(SetMode(**stamped(), mode="learning"))
-    eventually(lambda: subject.shared.snapshot.version > frozen_at)
+    eventually(lambda: subject.shared.snapshot("default").version > frozen_at)
 
 
 def test_a_restart_keeps_events_commands_stays_and_the_policy(subject):
     request = subject.request()
     stay = Stay(conversation="c1", time_ms=now_ms(), model="small", probabilities={}, randomised=False)
     subject.command(SetOverride(**stamped(), intent="legal", model="large"))
-    version = eventually(lambda: subject.shared.snapshot.version)
+    version = eventually(lambda: subject.shared.snapshot("default").version)
     subject.send(request, stay)
     subject.restart()
     for shared in (subject.shared, current_state(subject.config)):
-        assert shared.control.overrides["legal"].model == "large"
-        assert shared.snapshot.version >= version
+        assert shared.control.of("default").overrides["legal"].model == "large"
+        assert shared.snapshot("default").version >= version
     assert subject.shared.stay("c1", now_ms()) == stay
     assert subject.traces(request.id)[0].request == request
     assert subject.transport.status().degraded is None

@@ -15,7 +15,7 @@ from turnout.domain.learning_rows import (
     Matches,
 )
 from turnout.domain.tally import Counts, add, key_of, only, read
-from turnout.feedback.rating import rating
+from turnout.feedback.rating import counted_rating
 from turnout.learning.rules_evidence import MATCHED, PASSED_OVER
 from turnout.learning.rules_window import WINDOW_RATINGS
 from turnout.policy.rule_states import OBSERVATION_BELOW, Adjustments
@@ -33,7 +33,7 @@ EASY = 3 / 7
 
 def verdict(outcome: Outcome) -> Literal["overkill", "underkill"] | None:
     """For reports: the baseline answered an easy request well, or another model answered badly."""
-    request, response, quality = outcome.request, outcome.response, rating(outcome)
+    request, response, quality = outcome.request, outcome.response, counted_rating(outcome)
     if quality is None or response is None or request.arm in ("named", "pinned"):
         return None
     situation = request.situation

@@ -84,11 +84,13 @@ class ApplicationPublisher:
         return [*records, PolicyRecord.of("update", self._name, None, update)]
 
     def retired(self, steering: Steering, now_ms: int) -> list[PolicyRecord]:
-        """Keeps every recent version, the last of each hour for a week, and the one that is held."""
+        """Keeps every recent version, the last of each hour for a week, the newest, and the one held."""
         versions = self.state.versions
         kept = {entry for entry in versions[-MAX_RECENT_VERSIONS:] if now_ms - entry[1] <= EVERY_VERSION_MS}
         hourly = {entry[1] // HOUR_MS: entry for entry in versions if now_ms - entry[1] <= HOURLY_VERSION_MS}
-        kept.update(hourly.values(), (entry for entry in versions if entry[0] == steering.held))
+        kept.update(
+            hourly.values(), versions[-1:], (entry for entry in versions if entry[0] == steering.held)
+        )
         self.state = replace(self.state, versions=tuple(sorted(kept)))
         return [PolicyRecord.of("version", self._name, old, None) for old, _ in sorted({*versions} - kept)]
 

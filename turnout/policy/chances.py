@@ -106,7 +106,11 @@ class Policy:
         if self._plan.stage != "learning":
             return {}
         busiest_last = reversed(self._groups.items())
-        return {group.label: each.shares for group, each in busiest_last if group.label and not group.by_rule}
+        return {
+            group.label: {name: share for name, share in each.shares.items() if name in self._index}
+            for group, each in busiest_last
+            if group.label and not group.by_rule
+        }
 
     def _chances(
         self, group: Group, band: int, names: tuple[str, ...], corrections: Floats | float
@@ -127,7 +131,8 @@ class Policy:
         else:
             shares = mix.cold(plan.stage, gap, sd, prices, self.application.quality_floor)
         if group.suggested_model in names:
-            trust = known.trust if group in self._groups and plan.stage != "silent" else 1.0
+            is_tried = group in self._groups and group.suggested_model in self._index
+            trust = known.trust if is_tried and plan.stage != "silent" else 1.0
             shares = mix.with_suggestion(
                 shares, names.index(group.suggested_model), trust, prices, plan.stage
             )

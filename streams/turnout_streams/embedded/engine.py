@@ -95,7 +95,7 @@ class Engine:
             events = [event for event in inputs if not isinstance(event, Stay | Command)]
             self._database["partition"].fetch(key for event in events for key in keys_read_for(event))
             for event in events:
-                for result in self._driver.take((type(event), event.id), [event], now_ms):
+                for result in self._driver.take(event, [event], now_ms):
                     if isinstance(result, Rejected):
                         log.warning("event_rejected", trace_id=event.id, reason=result.refused.code)
                     else:

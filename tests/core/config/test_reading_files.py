@@ -23,7 +23,11 @@ def load(folder, save=str.encode, env=None, **replaced):
 def test_defaults_are_the_documented_ones_and_paths_lie_beside_the_file(tmp_path):
     config = load(tmp_path, config="")
     settings = config.settings
-    assert (config.baseline, settings.routing.quality_floor, settings.routing.holdout_rate) == (
+    assert (
+        config.applications["default"].baseline,
+        settings.routing.quality_floor,
+        settings.routing.holdout_rate,
+    ) == (
         "large",
         0.995,
         0.02,

@@ -6,6 +6,7 @@ from turnout.domain.decay import decay
 from turnout.domain.events import Escalation
 from turnout.domain.facts import Caller
 from turnout.domain.times import HOUR_MS
+from turnout.feedback.rating import counted_rating
 from turnout.pipeline.partition import Partition
 from turnout.pipeline.store import MemoryStore
 
@@ -75,7 +76,7 @@ def test_no_feedback_is_unknown(user):
 
 
 def test_a_rating_of_a_failed_call_is_no_evidence_of_quality(user):
-    assert user.partition.outcome(user.sends(user.asks(status="error"), "inaccurate")).quality is None
+    assert counted_rating(user.partition.outcome(user.sends(user.asks(status="error"), "inaccurate"))) is None
 
 
 def test_the_latest_signal_of_a_kind_wins_and_a_retry_is_not_later(user):
@@ -152,10 +153,10 @@ def test_soon_asking_the_same_again_is_a_weak_complaint(user, question, seconds,
 
 def test_only_a_users_first_five_ratings_of_an_hour_are_evidence(user):
     outcomes = [user.partition.outcome(user.sends(user.asks(), "accurate")) for _ in range(150)]
-    assert [outcome.quality for outcome in outcomes] == [1] * 5 + [None] * 145
+    assert [counted_rating(outcome) for outcome in outcomes] == [1] * 5 + [None] * 145
     assert {outcome.reward for outcome in outcomes} == {1}
     user.waits(3600)
-    assert user.partition.outcome(user.sends(user.asks(), "accurate")).quality == 1
+    assert counted_rating(user.partition.outcome(user.sends(user.asks(), "accurate"))) == 1
 
 
 def test_one_regenerate_sent_twice_does_not_escalate(user):

@@ -40,6 +40,10 @@ class Site(Desk):
         self.blank = Snapshot(**{"feedback_fit": True, **snapshot})
         self.learning, self.hours, self.changes, self.updates = RuleLearning(), {}, [], 0
 
+    @property
+    def application(self):
+        return self.config.applications["default"]
+
     def rate(self, request, good):
         self.now_ms += 1
         score = (5 if good else 1) if isinstance(good, bool) else good
@@ -66,14 +70,17 @@ class Site(Desk):
         self.hours |= {tally.hour: dict(tally.learning) for tally in self.tallies()}
         stored = msgspec.json.decode(msgspec.json.encode(self.learning), type=RuleLearning)
         blank = replace(self.blank, version=self.updates)
-        control = self.shared.control
-        self.learning, snapshot = evolve(stored, self.hours, self.config, control, blank, self.now_ms)
+        self.learning, snapshot = evolve(
+            stored, self.hours, self.application, self.config.rules, blank, self.now_ms
+        )
         self.shared.read_policy(f"version/{self.updates}", msgspec.json.encode(snapshot))
         self.changes += snapshot.changes
 
+    def listed(self):
+        return list_rules(self.config.rules, self.application, self.shared.snapshot("default"))
+
     def stats(self, rule_id="refunds"):
-        listed = list_rules(self.config, self.shared.control.rules, self.shared.snapshot)
-        return next(each.stats() for each in listed if each.rule.id == rule_id)
+        return next(each.stats() for each in self.listed() if each.rule.id == rule_id)
 
     def earn(self, good, bad, model="small", text=REFUND):
         for rating, times in ((True, good), (False, bad)):
@@ -87,31 +94,31 @@ def test_confidence_is_the_success_rate_of_rated_firings():
     site = Site(rules=[refund_rule()])
     site.serve(REFUND, times=7, by="small")
     stats = site.earn(36, 4).stats()
-    assert (stats["firings"], stats["rated_firings"], stats["confidence"]) == (47, 40, 0.9)
-    assert stats["state"] == "active"
+    assert (stats.firings, stats.rated_firings, stats.confidence) == (47, 40, 0.9)
+    assert stats.state == "active"
 
 
 def test_confidence_is_capped():
-    assert Site(rules=[refund_rule(confidence=1)]).stats()["confidence"] == 0.95
-    assert Site(rules=[refund_rule()]).earn(40, 0).stats()["confidence"] == 0.95
+    assert Site(rules=[refund_rule(confidence=1)]).stats().confidence == 0.95
+    assert Site(rules=[refund_rule()]).earn(40, 0).stats().confidence == 0.95
 
 
 def test_starting_values_hold_until_ratings_replace_them():
     site = Site(rules=[refund_rule(confidence=0.6, last_updated="2025-03-01T10:00:00Z")])
     stats = site.stats()
-    assert (stats["confidence"], stats["state"]) == (0.6, "observation")
-    assert stats["last_updated"] == "2025-03-01T10:00:00Z"
-    assert site.earn(10, 0).stats()["confidence"] == (10 + 10 * 0.6) / 20
+    assert (stats.confidence, stats.state) == (0.6, "observation")
+    assert stats.last_updated == "2025-03-01T10:00:00Z"
+    assert site.earn(10, 0).stats().confidence == (10 + 10 * 0.6) / 20
     stats = site.earn(8, 2).stats()
-    assert (stats["confidence"], stats["state"]) == (0.9, "active")
-    assert stats["last_updated"].startswith("2027-")
+    assert (stats.confidence, stats.state) == (0.9, "active")
+    assert stats.last_updated.startswith("2027-")
 
 
 def test_confidence_is_relative_to_the_baseline_where_that_is_known():
     site = Site(rules=[refund_rule()])
-    assert site.earn(27, 23).stats()["state"] == "observation"
+    assert site.earn(27, 23).stats().state == "observation"
     stats = site.earn(30, 20, "large").stats()
-    assert (stats["confidence"], stats["state"]) == (0.9, "active")  # 0.54 / 0.6
+    assert (stats.confidence, stats.state) == (0.9, "active")  # 0.54 / 0.6
     assert site.changes == [
         "rule refunds entered observation: confidence 0.54 on 50 rated firings",
         "rule refunds left observation: confidence 0.90 on 50 rated firings",
@@ -120,8 +127,8 @@ def test_confidence_is_relative_to_the_baseline_where_that_is_known():
 
 def test_only_the_last_thousand_rated_firings_count():
     site = Site(rules=[refund_rule()]).earn(0, 300).earn(900, 0)
-    assert (site.stats()["rated_firings"], site.stats()["confidence"]) == (1000, 0.9)
-    assert site.earn(100, 0).stats()["success_rate"] == 1
+    assert (site.stats().rated_firings, site.stats().confidence) == (1000, 0.9)
+    assert site.earn(100, 0).stats().success_rate == 1
 
 
 def test_the_window_follows_the_true_last_thousand_and_stays_short():
@@ -144,7 +151,7 @@ def test_a_changed_rating_replaces_the_first():
     site.earn(10, 0)
     site.rate(first, False)
     site.update()
-    assert (site.stats()["rated_firings"], site.stats()["success_rate"]) == (50, 0.98)
+    assert (site.stats().rated_firings, site.stats().success_rate) == (50, 0.98)
 
 
 def test_old_hours_are_counted_once_and_then_let_go():
@@ -152,7 +159,7 @@ def test_old_hours_are_counted_once_and_then_let_go():
     for _ in range(6):
         site.now_ms += DAY_MS
         site.earn(5, 0)
-    assert site.stats()["firings"] == 30
+    assert site.stats().firings == 30
     assert len(site.learning.seen.hours) == 2
 
 
@@ -175,25 +182,25 @@ def test_a_pinned_rule_and_a_rule_for_the_baseline_always_fire(rule):
     rule["condition"]["prompt_length_chars"] = {"min": 10, "max": 200}
     site, model = Site(rules=[rule]), rule["action"]["model"]
     site.earn(30, 0, model, of_length(20)).earn(0, 60, model, of_length(190))
-    assert (site.stats()["state"], site.stats()["firings"]) == ("active", 90)
-    assert site.stats()["prompt_length_chars"] == {"min": 10, "max": 200}
+    assert (site.stats().state, site.stats().firings) == ("active", 90)
+    assert site.stats().prompt_length_chars == {"min": 10, "max": 200}
     assert site.ask(of_length(190)).event.probabilities == {model: 1}
 
 
 def test_nothing_changes_in_the_silent_period():
     site = Site(rules=[refund_rule(length={"max": 200})], silent_until_ms=10**15)
     stats = site.earn(30, 0).earn(0, 30, text=of_length(190)).stats()
-    assert (stats["confidence"], stats["state"]) == (0.5, "active")
-    assert stats["prompt_length_chars"] == {"min": 0, "max": 200}
+    assert (stats.confidence, stats.state) == (0.5, "active")
+    assert stats.prompt_length_chars == {"min": 0, "max": 200}
 
 
 def test_a_rewritten_rule_starts_afresh():
     site = Site(rules=[refund_rule()]).earn(0, 30)
     site.config = config_of(rules=[refund_rule(length={"max": 90})])
     site.router = Router(site.config, KEYRING, site.shared)
-    assert (site.stats()["state"], site.stats()["firings"]) == ("active", 0)
+    assert (site.stats().state, site.stats().firings) == ("active", 0)
     assert site.ask(REFUND).event.probabilities["small"] > 0.8
-    assert site.earn(3, 0).stats()["firings"] == 3
+    assert site.earn(3, 0).stats().firings == 3
 
 
 def traffic(site, rounds, succeeds, seed=1):
@@ -204,7 +211,7 @@ def traffic(site, rounds, succeeds, seed=1):
             chars = rng.randint(10, 400)
             site.serve(of_length(chars), lambda model, chars=chars: rng.random() < succeeds(model, chars))
         site.update()
-        history.append(site.stats()["prompt_length_chars"])
+        history.append(site.stats().prompt_length_chars)
     return history
 
 
@@ -248,7 +255,7 @@ def test_a_learned_bound_leaves_a_pinned_child_alone():
     child = {"id": "child", "parent": "refunds", "pinned": True, "action": {"model": "small"}}
     child["condition"] = {"contains_keywords": ["vip"]}
     site = Site(rules=[refund_rule(length={"max": 200}), child]).earn(30, 0).earn(0, 30, text=of_length(190))
-    assert site.stats()["prompt_length_chars"]["max"] < 180
+    assert site.stats().prompt_length_chars["max"] < 180
     assert site.ask("vip " + of_length(190)).event.situation.rule_id == "child"
 
 
@@ -259,7 +266,7 @@ def test_an_induced_rule_is_listed_and_evolves_like_any_other():
     question = "What is the capital of Portugal?"
     before = site.ask(question).event.probabilities["small"]
     site.earn(10, 30, text=question)
-    listed = list_rules(site.config, site.shared.control.rules, site.shared.snapshot)
+    listed = site.listed()
     assert [(each.rule.id, each.rule.origin, each.state) for each in listed] == [
         ("refunds", "operator", "active"),
         ("induced:simple-qa", "induced", "observation"),
@@ -278,7 +285,7 @@ def test_the_publisher_carries_a_rule_across_a_restart():
             publisher.add(tally)
         for record in publisher.update(site.config, site.shared.control, site.now_ms):
             site.shared.read_policy(*record)
-    assert (site.stats()["firings"], site.stats()["confidence"]) == (30, 0.95)
+    assert (site.stats().firings, site.stats().confidence) == (30, 0.95)
 
 
 def graded(*strengths):
@@ -296,7 +303,7 @@ def test_underkill_raises_the_threshold_and_lowers_the_models_score():
     site.earn(18, 2, "large", POEM).earn(10, 20, "small", POEM)
     assert matched(site) == "medium"
     assert matched(site, "Translate the next line into Dutch") == "small"
-    assert site.shared.snapshot.rules.adjustments.scores == {"small": -0.5}
+    assert site.shared.snapshot("default").rules.adjustments.scores == {"small": -0.5}
     assert site.changes == [
         "underkill raised the threshold of intent writing: "
         "small succeeded in 33% of 30 ratings and large succeeded in 90% of 20 ratings"
@@ -332,3 +339,9 @@ def test_overkill_lowers_the_threshold_only_on_fit_and_clear_evidence(fit, good,
 def test_a_rated_trace_is_named_overkill_or_underkill(text, model, score, expected):
     site = Site()
     assert verdict(site.partition.outcome(site.serve(text, score, by=model).id)) == expected
+
+
+def test_a_rating_past_its_users_hourly_cap_is_neither_overkill_nor_underkill():
+    site = Site()
+    outcome = site.partition.outcome(site.serve(REFUND, 1, by="small").id)
+    assert (verdict(outcome), verdict(replace(outcome, counted=False))) == ("underkill", None)

@@ -25,7 +25,8 @@ def run(requests, draw_request, succeeds, rules=(), seed=3):
         loop.signal(event.id, "quality_score", 1 if good else -1)
         loop.wait(1000)
     return {
-        each.rule.id: each for each in list_rules(config, loop.shared.control.rules, loop.shared.snapshot)
+        each.rule.id: each
+        for each in list_rules(config.rules, config.applications["default"], loop.shared.snapshot("default"))
     }
 
 
@@ -39,9 +40,9 @@ def test_what_the_policy_has_learned_reads_as_rules():
     learned = listed["learned:order-status:small"]
     rule, stats = Rule.model_validate(learned.written()), learned.stats()
     assert (rule.origin, rule.condition.intent, rule.action.model) == ("learned", ("order-status",), "small")
-    assert stats["share"] > 0.5
-    assert stats["firings"] > 250
-    assert stats["success_rate"] == pytest.approx(0.9, abs=0.04)
+    assert stats.share > 0.5
+    assert stats.firings > 250
+    assert stats.success_rate == pytest.approx(0.9, abs=0.04)
 
 
 def test_a_rule_that_fails_on_long_prompts_is_narrowed_and_keeps_the_short_ones():
@@ -52,6 +53,6 @@ def test_a_rule_that_fails_on_long_prompts_is_narrowed_and_keeps_the_short_ones(
         lambda _, chars: 0.9 if chars <= 200 else 0.3,
         [{"id": "faq", "condition": condition, "action": {"model": "small"}}],
     )["faq"].stats()
-    assert 170 <= stats["prompt_length_chars"]["max"] <= 260
-    assert stats["state"] == "active"
-    assert stats["firings"] > 400
+    assert 170 <= stats.prompt_length_chars["max"] <= 260
+    assert stats.state == "active"
+    assert stats.firings > 400

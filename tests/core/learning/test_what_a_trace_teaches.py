@@ -4,7 +4,7 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
-from tests.support.core import START_MS, config_of, model
+from tests.support.core import START_MS, default_of, model
 from turnout.domain.events import (
     Attempt,
     Comparison,
@@ -21,10 +21,11 @@ from turnout.domain.times import DAY_MS, HOUR_MS
 from turnout.learning.evidence import evidence
 from turnout.learning.learner import LearnerState, learn
 from turnout.policy.chances import Policy
-from turnout.state.control import Control
+from turnout.state.control import Steering
+from turnout_streams.kafka.topics import MAX_BATCH_BYTES
 
 HOUR = START_MS // HOUR_MS
-CONFIG = config_of(evolution_agent={"silent_period_sec": 0})
+APPLICATION = default_of(evolution_agent={"silent_period_sec": 0})
 SITUATION = Situation(
     intent="a", prompt_chars=80, input_tokens=20, eligible=("small", "large"), baseline="large"
 )
@@ -69,8 +70,10 @@ def outcome(number, name, signals=None, *, attempts=(), shadow=None, **facts):
     )
 
 
-def learned(outcomes, config=CONFIG):
-    return learn(LearnerState(), {HOUR: summed(map(evidence, outcomes))}, config, Control(), START_MS)[1]
+def learned(outcomes, application=APPLICATION):
+    return learn(LearnerState(), {HOUR: summed(map(evidence, outcomes))}, application, Steering(), START_MS)[
+        1
+    ]
 
 
 def halves(count, signals=lambda number: None, **facts):
@@ -121,7 +124,7 @@ def test_judged_shadow_answers_teach_without_any_feedback(difference, least, mos
     shadow = Comparison(model="small", quality=0.6 + difference, baseline_quality=0.6, judged=True)
     facts = {"arm": "baseline", "randomised": False, "shadow": shadow}
     snapshot = learned(outcome(number, "large", **facts) for number in range(100))
-    assert least <= Policy(snapshot, CONFIG).distribution(SITUATION).get("small", 0) <= most
+    assert least <= Policy(snapshot, APPLICATION).distribution(SITUATION).get("small", 0) <= most
 
 
 def test_unjudged_shadow_answers_teach_nothing():
@@ -129,7 +132,7 @@ def test_unjudged_shadow_answers_teach_nothing():
     snapshot = learned(
         outcome(number, "large", arm="baseline", randomised=False, shadow=shadow) for number in range(100)
     )
-    assert Policy(snapshot, CONFIG).distribution(SITUATION)["small"] < 0.15
+    assert Policy(snapshot, APPLICATION).distribution(SITUATION)["small"] < 0.15
 
 
 def copied_when_it_worked(result, pairs, strays=0):
@@ -161,12 +164,12 @@ def test_a_signal_that_goes_with_results_weighs_more(result, pairs, strays, weig
 
 def test_a_raised_weight_falls_back_after_100_new_requests_without_the_correlation():
     counts = summed(map(evidence, copied_when_it_worked("downstream", 40)))
-    state, _ = learn(LearnerState(), {HOUR: counts}, CONFIG, Control(), START_MS)
+    state, _ = learn(LearnerState(), {HOUR: counts}, APPLICATION, Steering(), START_MS)
     stray = evidence(outcome(0, "large", {"downstream": -1, "copy_text": 1}))
     weights = []
     for new_requests in (99, 100):
         state, snapshot = learn(
-            state, {HOUR: summed([counts, *[stray] * new_requests])}, CONFIG, Control(), START_MS
+            state, {HOUR: summed([counts, *[stray] * new_requests])}, APPLICATION, Steering(), START_MS
         )
         weights.append(snapshot.weights)
     assert weights == [{"copy_text": 0.9}, {}]
@@ -178,8 +181,8 @@ def test_old_ratings_count_for_less_and_never_turn_neutral():
         summed(evidence(outcome(n, "large", {"quality_score": value})) for n in range(1000))
         for value in (1, -1)
     )
-    _, snapshot = learn(LearnerState(), {HOUR - 100: old, HOUR: new}, CONFIG, Control(), START_MS)
-    assert Policy(snapshot, CONFIG).quality(SITUATION, "large") == pytest.approx(0.3 / 1.3, abs=0.01)
+    _, snapshot = learn(LearnerState(), {HOUR - 100: old, HOUR: new}, APPLICATION, Steering(), START_MS)
+    assert Policy(snapshot, APPLICATION).quality(SITUATION, "large") == pytest.approx(0.3 / 1.3, abs=0.01)
 
 
 def test_an_update_does_not_depend_on_whether_its_state_was_stored():
@@ -196,22 +199,22 @@ def test_an_update_does_not_depend_on_whether_its_state_was_stored():
         if step % 7 == 6:
             del hours[min(hours)]
         stored = msgspec.json.decode(msgspec.json.encode(state), type=LearnerState)
-        state, snapshot = learn(state, hours, CONFIG, Control(), now_ms)
-        assert snapshot.plan == learn(stored, hours, CONFIG, Control(), now_ms)[1].plan
+        state, snapshot = learn(state, hours, APPLICATION, Steering(), now_ms)
+        assert snapshot.plan == learn(stored, hours, APPLICATION, Steering(), now_ms)[1].plan
     assert set(state.breaks) == {"small", "large"}
 
 
 def test_tallies_and_snapshots_stay_small_with_every_model_rated_on_every_intent():
-    config = config_of(
+    application = default_of(
         [model(f"provider/a-model-name-{number}", 0.001 + number / 1000) for number in range(64)]
     )
-    names, counts = tuple(config.models), {}
+    names, counts = tuple(application.models), {}
     for intent in range(200):
         situation = replace(
-            SITUATION, intent=f"an-intent-name-{intent}", eligible=names, baseline=config.baseline
+            SITUATION, intent=f"an-intent-name-{intent}", eligible=names, baseline=application.baseline
         )
         for number, name in enumerate(names):
-            chances = {name: 0.1, config.baseline: 0.9}
+            chances = {name: 0.1, application.baseline: 0.9}
             add(
                 counts,
                 evidence(
@@ -224,7 +227,7 @@ def test_tallies_and_snapshots_stay_small_with_every_model_rated_on_every_intent
                     )
                 ),
             )
-    assert len(msgspec.json.encode(counts)) < 400_000
-    _, snapshot = learn(LearnerState(), {HOUR: counts}, config, Control(), START_MS)
+    assert len(msgspec.json.encode(counts)) < MAX_BATCH_BYTES / 10  # a tally is one Kafka message
+    _, snapshot = learn(LearnerState(), {HOUR: counts}, application, Steering(), START_MS)
     assert len(snapshot.plan.groups) == 201
     assert len(msgspec.json.encode(snapshot)) < 300_000

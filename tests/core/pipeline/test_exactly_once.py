@@ -4,9 +4,10 @@ import pytest
 from msgspec.structs import replace
 
 from tests.support.core import START_MS, config_of, seeded_log
+from turnout.domain.account_rows import Join
 from turnout.domain.errors import Refused
 from turnout.domain.events import Outcome, RequestEvent, ResponseEvent
-from turnout.domain.tally import rows, summed
+from turnout.domain.tally import read, summed
 from turnout.domain.times import DAY_MS, HOUR_MS
 from turnout.feedback.intake import Accepted
 from turnout.pipeline.partition import Partition
@@ -44,8 +45,8 @@ def test_order_and_duplicates_change_nothing(seed, requests, gap_ms):
     rng.shuffle(disturbed)
     assert run(disturbed, END_MS) == (outcomes, tallies)
     assert any(signal.boost > 1 for outcome in outcomes.values() for signal in outcome.signals)
-    joined = rows(summed(accounts for _, accounts in tallies.values()), "join")
-    assert sum(values[0] for _, values in joined) == requests
+    joined = read(summed(accounts for _, accounts in tallies.values()), Join)
+    assert sum(values.traces for _, values in joined) == requests
 
 
 class Crash(Exception):

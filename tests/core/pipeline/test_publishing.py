@@ -1,7 +1,9 @@
 import msgspec
 
 from tests.support.core import START_MS, config_of
+from turnout.domain.account_rows import Join
 from turnout.domain.events import Tally
+from turnout.domain.tally import row
 from turnout.domain.times import DAY_MS, HOUR_MS
 from turnout.pipeline.publisher import Publisher
 from turnout.pipeline.store import MemoryStore
@@ -19,7 +21,9 @@ def publish(publisher, shared, now_ms):
 
 
 def tally(partition, offset, count):
-    return Tally(partition=partition, hour=HOUR, offset=offset, learning={}, accounts={"calls": [count]})
+    return Tally(
+        partition=partition, hour=HOUR, offset=offset, learning={}, accounts=row(Join(count), "unrated")
+    )
 
 
 def test_partitions_add_up_and_the_highest_offset_of_each_wins_across_a_restart():
@@ -28,8 +32,8 @@ def test_partitions_add_up_and_the_highest_offset_of_each_wins_across_a_restart(
         publisher = Publisher(store)
         publisher.add(entry)
         publish(publisher, shared, START_MS)
-    assert shared.day(DAY).accounts == {"calls": [59]}
-    assert shared.versions() == [1, 2, 3, 4, 5]
+    assert shared.log("default").day(DAY).accounts == row(Join(59), "unrated")
+    assert shared.log("default").versions() == [1, 2, 3, 4, 5]
 
 
 def test_a_days_totals_outlive_its_tallies_and_go_after_thirteen_months():
@@ -40,31 +44,35 @@ def test_a_days_totals_outlive_its_tallies_and_go_after_thirteen_months():
     publish(publisher, shared, START_MS + 31 * DAY_MS)
     publisher.add(tally(1, 1, 3))
     publish(publisher, shared, START_MS + 397 * DAY_MS)
-    assert shared.day(DAY).accounts == {"calls": [50]}
+    assert shared.log("default").day(DAY).accounts == row(Join(50), "unrated")
     assert not any(key.startswith("tally/") for key in store.entries)
     publish(publisher, shared, START_MS + 402 * DAY_MS)
-    assert shared.days() == []
+    assert shared.log("default").days() == []
 
 
 def test_every_version_is_kept_for_two_hours_and_one_an_hour_for_a_week():
     publisher, shared = Publisher(MemoryStore()), SharedState()
     for half_hour in range(400):
         publish(publisher, shared, START_MS + half_hour * HOUR_MS // 2)
-    assert shared.versions() == [*range(64, 396, 2), 396, 397, 398, 399, 400]
-    assert shared.version(64).time_ms == START_MS + 63 * HOUR_MS // 2
+    assert shared.log("default").versions() == [*range(64, 396, 2), 396, 397, 398, 399, 400]
+    assert shared.log("default").version(64).time_ms == START_MS + 63 * HOUR_MS // 2
 
 
 def test_a_frozen_policy_is_served_until_learning_resumes():
     publisher, shared = Publisher(MemoryStore()), SharedState()
     for _ in range(3):
         publish(publisher, shared, START_MS)
-    held = msgspec.to_builtins(shared.version(2))
+    held = shared.log("default").version(2)
     shared.read_control(msgspec.json.encode(SetMode(id="a", time_ms=0, mode="frozen", held=held)))
     publish(publisher, shared, START_MS + 1)
-    assert (shared.snapshot.version, shared.versions(), shared.update.count) == (2, [1, 2, 3], 4)
+    assert (shared.snapshot("default").version, shared.log("default").versions(), shared.update.count) == (
+        2,
+        [1, 2, 3],
+        4,
+    )
     shared.read_control(msgspec.json.encode(SetMode(id="b", time_ms=0, mode="learning")))
     publish(publisher, shared, START_MS + 2)
-    assert shared.snapshot.version == 4
+    assert shared.snapshot("default").version == 4
 
 
 def test_an_older_version_that_arrives_late_is_not_served():
@@ -72,4 +80,4 @@ def test_an_older_version_that_arrives_late_is_not_served():
     first, second = (publisher.update(CONFIG, Control(), START_MS) for _ in range(2))
     for record in (*second, *first):
         shared.read_policy(*record)
-    assert shared.snapshot.version == 2
+    assert shared.snapshot("default").version == 2

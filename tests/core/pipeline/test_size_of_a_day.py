@@ -4,7 +4,7 @@ import msgspec
 import pytest
 
 from turnout.domain.account_rows import OTHER, Answers, Calls, Loss, Minute, Spend, Traffic
-from turnout.domain.tally import grouped, read, row_key, total
+from turnout.domain.tally import grouped, key_of, read, total
 from turnout.pipeline.bounded import within_size
 
 
@@ -27,7 +27,7 @@ def busy_day(models, name_chars=12):
         Minute: [(str(minute),) for minute in range(1440)],
     }
     return {
-        row_key(kind.__name__.lower(), *each): [rng.randrange(1, 10**7) for _ in kind._fields]
+        key_of(kind, *each): [rng.randrange(1, 10**7) for _ in kind._fields]
         for kind, all_labels in labels.items()
         for each in all_labels
     }

@@ -1,19 +1,24 @@
 """The forecast, against hand calculations and against simulated runs through the real router."""
 
 import heapq
+import json
 import random
+import subprocess
+import sys
 
 import msgspec
 import pytest
 from pytest import approx  # noqa: PT013
 
 from tests.support.accounts import Day, call, response_of
-from tests.support.core import START_MS, Desk, config_of, model
+from tests.support.core import START_MS, Desk, application, config_of, model
+from tests.support.gateway import write_config
 from turnout.config.scenario import Scenario, read_duration_sec, read_scenario
 from turnout.domain.errors import ConfigError
 from turnout.domain.events import Usage
 from turnout.domain.facts import Caller
 from turnout.reports.load_forecast import load_forecast
+from turnout.reports.scope import Scope
 from turnout.state.commands import SetMode, SetOverride
 from turnout.state.shared import SharedState
 
@@ -65,7 +70,7 @@ def observed(rng, desk, seconds):
 
 def forecast_of(scenario, config=CONFIG, shared=None, seconds=100):
     return load_forecast(
-        Scenario.model_validate(scenario), seconds, config, shared or SharedState(), START_MS
+        Scenario.model_validate(scenario), seconds, Scope(config, shared or SharedState()), START_MS
     )
 
 
@@ -73,7 +78,7 @@ def test_the_intervals_cover_simulated_runs_and_are_not_needlessly_wide():
     rng, desk, scenario = random.Random(6), Desk(CONFIG), read_scenario("refund-spike-300")
     errors = {"with": [], "without": [], "saving": []}
     for _ in range(30):
-        forecast = load_forecast(scenario, 40, CONFIG, observed(rng, desk, 120), START_MS)
+        forecast = load_forecast(scenario, 40, Scope(CONFIG, observed(rng, desk, 120)), START_MS)
         routed = plain = 0.0
         for _, request, usages, _ in arrivals(rng, desk, 40, refund_factor=4):
             routed += CONFIG.models[request.model].prices.cost_usd(usages[request.model])
@@ -92,7 +97,7 @@ def test_the_intervals_cover_simulated_runs_and_are_not_needlessly_wide():
 def test_the_concurrency_is_enough_for_a_simulated_run_and_half_of_it_is_not():
     rng, desk = random.Random(7), Desk(CONFIG)
     forecast = load_forecast(
-        read_scenario("refund-spike-300"), 900, CONFIG, observed(rng, desk, 900), START_MS
+        read_scenario("refund-spike-300"), 900, Scope(CONFIG, observed(rng, desk, 900)), START_MS
     )
     ends, found = {"small": [], "large": []}, {"small": [], "large": []}
     for time_sec, request, _, latency_sec in arrivals(rng, desk, 900, refund_factor=4):
@@ -163,3 +168,34 @@ def test_durations_read_as_people_type_them(text, seconds):
 def test_a_bad_duration_is_refused(text):
     with pytest.raises(ConfigError, match="duration"):
         read_duration_sec(text)
+
+
+def test_x_loadtest_compares_an_application_with_its_own_baseline(tmp_path):
+    path = write_config(tmp_path, MODELS, {"applications": [application("batch", "small")]})
+    (tmp_path / "refunds.yaml").write_text(json.dumps(REFUNDS))
+
+    def run(name):
+        options = ["--scenario", tmp_path / "refunds.yaml", "--duration", "100s", "--application", name]
+        command = [sys.executable, "-c", "from turnout_cli.loadtest import main; main()", *options]
+        return subprocess.run(
+            [*command, "--config", path, "--json"], capture_output=True, text=True, check=False
+        )
+
+    forecast = json.loads(run("batch").stdout)
+    assert (forecast["application"], forecast["baseline"], forecast["saving"]) == ("batch", "small", 0)
+    assert forecast["cost_without_routing_usd"]["value"] == approx(200 * 0.002)
+    refused = run("bach")
+    assert (refused.returncode, "did you mean 'batch'" in refused.stderr) == (1, True)
+
+
+def test_a_forecast_of_all_applications_is_the_sum_of_each_ones():
+    day = Day(config_of(MODELS, applications=[application("batch", "small")]))
+    for name, answering in [("default", "large")] * 10 + [("batch", "small")] * 30:
+        day.trace("faq", answering, application=name)
+    day.close()
+
+    def cost_usd(name, rate):
+        scope, scenario = Scope(day.config, day.shared, name), Scenario(requests_per_sec=rate)
+        return load_forecast(scenario, 100, scope, START_MS).cost_without_routing_usd.value
+
+    assert [cost_usd("default", 1), cost_usd("batch", 3), cost_usd(None, 4)] == approx([2, 0.6, 2.6])

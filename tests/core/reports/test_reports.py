@@ -5,6 +5,7 @@ import dataclasses
 import io
 from datetime import timedelta
 
+import msgspec
 import pytest
 from markdown_it import MarkdownIt
 from pytest import approx  # noqa: PT013
@@ -12,14 +13,15 @@ from pytest import approx  # noqa: PT013
 from tests.support.accounts import TODAY, Day, call, response_of
 from tests.support.core import config_of, model
 from turnout.config.cost import CostRates
-from turnout.domain.account_rows import spend_by_key
 from turnout.domain.events import Usage
 from turnout.domain.times import DAY_MS, day_of
-from turnout.policy.snapshot import Estimates, FloorOption, Interval
+from turnout.policy.snapshot import Estimates, FloorOption, Interval, Snapshot
 from turnout.reports.cost_report import cost_page, cost_report
 from turnout.reports.ledger import ledger, ledger_csv, ledger_page
 from turnout.reports.page import markdown, plain_text
 from turnout.reports.routing_report import routing_page, routing_report
+from turnout.reports.scope import Scope
+from turnout.state.spending import Payer
 
 # With 1,000 tokens in and 500 out, small costs $0.002 and large $0.02. Half of each is output.
 CONFIG = config_of([model("small", 0.001), model("large", 0.01, cost_per_1k_cached_input=0.001)])
@@ -67,7 +69,7 @@ def day():
 
 
 def test_every_invoiced_dollar_is_in_one_dimension(day):
-    report = cost_report(day.close(), CONFIG, Estimates())
+    report = cost_report(day.close())
     assert [(part.name, part.invoiced_usd, part.imputed_usd) for part in report.dimensions] == [
         ("Model choice", 0.0752, 0),
         ("Redundant generation", 0.0013, 0),
@@ -89,13 +91,15 @@ def test_every_invoiced_dollar_is_in_one_dimension(day):
 
 def test_rates_change_the_split_and_the_imputed_cost_but_never_the_invoice(day):
     rates = CostRates(waiting_usd_per_sec=0.001, correction_usd_per_bad_answer=2, redundant_output_share=1)
-    report = cost_report(day.close(), dataclasses.replace(CONFIG, cost=rates), Estimates())
+    report = cost_report(
+        day.close()._replace(scope=Scope(dataclasses.replace(CONFIG, cost=rates), day.shared))
+    )
     assert [part.invoiced_usd for part in report.dimensions] == [0.0745, 0.002, 0, 0.025, 0.027]
     assert [part.imputed_usd for part in report.dimensions] == [0, 0, 0.01, 4, 0]
 
 
 def test_saving_is_net_and_keeps_pins_and_named_models_apart(day):
-    books = cost_report(day.close(), CONFIG, Estimates()).savings
+    books = cost_report(day.close()).savings
     routed = books.routed
     assert (routed.requests, routed.cost_usd, routed.baseline_cost_usd) == (7, 0.1065, 0.15)
     assert (routed.saving_usd, routed.saving) == (0.0435, approx(0.29))
@@ -105,9 +109,9 @@ def test_saving_is_net_and_keeps_pins_and_named_models_apart(day):
 def test_each_report_names_the_intent_behind_the_largest_waste_and_what_to_do(day):
     period = day.close()
     for page in (
-        cost_page(cost_report(period, CONFIG, Estimates())),
-        routing_page(routing_report(period, CONFIG, Estimates())),
-        ledger_page(ledger(day.shared, CONFIG, TODAY, TODAY)),
+        cost_page(cost_report(period)),
+        routing_page(routing_report(period)),
+        ledger_page(ledger(day.scope, TODAY, TODAY)),
     ):
         text = plain_text(page)
         first = next(line for line in text.splitlines() if " invoiced on " in line)
@@ -120,31 +124,36 @@ def test_a_stronger_model_is_advised_only_where_routing_chose_a_weaker_one():
     day = Day(CONFIG)
     day.trace("hard", "large", feedback={"quality_score": 1})
     day.trace("misrouted", "small", feedback={"quality_score": 1})
-    wastes = routing_report(day.close(), CONFIG, Estimates()).largest_waste
+    wastes = routing_report(day.close()).largest_waste
     assert [(w.intent, "stronger model" in w.advice) for w in wastes] == [
         ("hard", False),
         ("misrouted", True),
     ]
 
 
-def test_saving_and_quality_come_with_the_baseline_and_their_intervals(day):
+def test_saving_and_quality_come_with_the_baseline_and_their_intervals():
     evidence = Estimates(
+        baseline="large",
         saving=Interval(value=0.3, low=0.25, high=0.35),
         smallest_visible_loss=0.04,
         other_floors=(FloorOption(floor=0.95, saving=0.5),),
     )
-    text = markdown(cost_page(cost_report(day.close(), CONFIG, evidence)))
+    day = Day(CONFIG)
+    day.trace("faq", "small")
+    period = day.close()
+    day.shared.read_policy("version/2", msgspec.json.encode(Snapshot(version=2, estimates=evidence)))
+    text = markdown(cost_page(cost_report(period)))
     for expected in ("against large", "30.0% (95% interval 25.0% to 35.0%)", "4.0%", "50.0% at 0.95"):
         assert expected in text
     assert "Quality kept: not enough evidence yet" in text
 
 
 def test_a_models_quality_is_the_mean_of_its_rated_answers_only(day):
-    report = routing_report(day.close(), CONFIG, Estimates())
+    report = routing_report(day.close())
     large, small = report.models
     assert (large.model, large.calls, large.cost_usd, large.latency_ms) == ("large", 5, 0.115, 2750)
     assert (small.calls, small.failures, small.cost_usd) == (8, 1, 0.0135)
-    assert (small.rated, small.quality) == (3, approx((1 + 0.4 + 0.05) / 3))
+    assert (small.rated, small.quality) == (2, approx((1 + 0.05) / 2))  # "redundant" alone is no rating
     assert (large.rated, large.quality) == (2, approx((0 + 0.75) / 2))
     assert small.intents == {"faq": 3, "code": 1}
     assert (report.overkill, report.underkill) == (1, 2)
@@ -157,7 +166,7 @@ def test_saving_still_to_be_had_needs_a_cheaper_model_that_is_rated_as_well():
             day.trace(intent, "large", feedback={"quality_score": 4})
         for _ in range(small_ratings):
             day.trace(intent, "small", feedback={"quality_score": small_score})
-    report = routing_report(day.close(), CONFIG, Estimates())
+    report = routing_report(day.close())
     assert [(found.intent, found.cheaper_model) for found in report.opportunities] == [("faq", "small")]
     assert report.saving_to_be_had_usd == approx(40 * 0.018)
     assert "Add a rule that sends this intent to small" in report.largest_waste[0].advice
@@ -165,7 +174,7 @@ def test_saving_still_to_be_had_needs_a_cheaper_model_that_is_rated_as_well():
 
 def test_the_ledger_adds_up_by_key_and_model_with_its_gap(day):
     day.close()
-    book = ledger(day.shared, CONFIG, TODAY, TODAY)
+    book = ledger(day.scope, TODAY, TODAY)
     rows = list(csv.DictReader(io.StringIO(ledger_csv(book))))
     assert [(row["key"], row["model"], row["calls"], float(row["cost_usd"])) for row in rows] == [
         ("app", "large", "4", 0.095),
@@ -176,7 +185,9 @@ def test_the_ledger_adds_up_by_key_and_model_with_its_gap(day):
     ]
     assert rows[-1]["gap"].startswith("7 events dropped")
     assert book.total_usd == 0.1385
-    assert spend_by_key(day.shared.day(day_of(TODAY))) == {"app": 0.1065, "law": 0.022}
+    today = range(day_of(TODAY), day_of(TODAY) + 1)
+    spent = [day.shared.spending.spent_nano(Payer("key", name), today) for name in ("app", "law")]
+    assert spent == [106_500_000, 22_000_000]
 
 
 def test_the_ledger_keeps_the_prices_of_the_time_and_shows_responses_with_no_request():
@@ -188,12 +199,12 @@ def test_the_ledger_keeps_the_prices_of_the_time_and_shows_responses_with_no_req
     day.trace("faq", "small")
     day.apply(response_of(dearer, day.new_id(), [call(dearer, "large")]))
     day.close()
-    book = ledger(day.shared, dearer, TODAY, tomorrow)
+    book = ledger(day.scope, TODAY, tomorrow)
     assert [(entry.day, entry.cost_usd) for entry in book.entries] == [(TODAY, 0.002), (tomorrow, 0.004)]
     assert [(when, gap.unmatched_responses, gap.cost_usd) for when, gap in book.gaps.items()] == [
         (tomorrow, 1, 0.02)
     ]
-    assert ledger(day.shared, dearer, TODAY, TODAY).total_usd == 0.002
+    assert ledger(day.scope, TODAY, TODAY).total_usd == 0.002
 
 
 @pytest.mark.parametrize(
@@ -212,9 +223,9 @@ def test_markup_in_an_intent_or_a_key_stays_text(name):
     period = day.close()
     parser = MarkdownIt("commonmark").enable(["table", "strikethrough"])
     for page in (
-        [*cost_page(cost_report(period, CONFIG, Estimates()))],
-        [*routing_page(routing_report(period, CONFIG, Estimates()))],
-        [*ledger_page(ledger(day.shared, CONFIG, TODAY, TODAY))],
+        [*cost_page(cost_report(period))],
+        [*routing_page(routing_report(period))],
+        [*ledger_page(ledger(day.scope, TODAY, TODAY))],
     ):
         texts = [token.children for token in parser.parse(markdown(page)) if token.type == "inline"]
         assert {child.type for children in texts for child in children} == {"text"}
@@ -227,7 +238,7 @@ def test_a_name_can_neither_steer_a_terminal_nor_run_in_a_spreadsheet():
     for name in ('=HYPERLINK("x","y")', "+1", "-1", "@A1", "a\x9b31m\u202eb"):
         day.trace("faq", "small", key_name=name)
     day.close()
-    book = ledger(day.shared, CONFIG, TODAY, TODAY)
+    book = ledger(day.scope, TODAY, TODAY)
     keys = {row["key"] for row in csv.DictReader(io.StringIO(ledger_csv(book)))}
     assert keys == {'\'=HYPERLINK("x","y")', "'+1", "'-1", "'@A1", "a 31m b"}
     assert "a 31m b" in plain_text(ledger_page(book))

@@ -4,15 +4,16 @@ from datetime import UTC, datetime
 import msgspec
 
 from turnout.config.auth import ApiKey
+from turnout.domain.account_rows import Spend
 from turnout.domain.events import DayTotals
 from turnout.domain.prices import nano_usd
-from turnout.domain.tally import row_key
+from turnout.domain.tally import row
 from turnout.domain.times import DAY_MS
 from turnout.policy.records import Update
-from turnout.routing.budgets import Budgets
+from turnout.routing.budgets import Budgets, Lack, budgets_of
 from turnout.state.shared import SharedState
 
-KEY = ApiKey(name="app", key="secret", budget_usd=100)
+KEY = budgets_of(ApiKey(name="app", key="secret", budget_usd=100), None)
 
 
 def at(month, day):
@@ -20,7 +21,7 @@ def at(month, day):
 
 
 def roll_up(shared, time_ms, spent_usd):
-    accounts = {row_key("spend", "app", "small"): [1, nano_usd(spent_usd)]}
+    accounts = row(Spend(1, nano_usd(spent_usd)), "app", "small")
     totals = DayTotals(day=time_ms // DAY_MS, time_ms=time_ms, accounts=accounts)
     shared.read_policy(f"day/{totals.day}", msgspec.json.encode(totals))
     shared.read_policy("update", msgspec.json.encode(Update(time_ms=time_ms)))
@@ -30,32 +31,32 @@ def test_a_months_budget_sums_that_months_days_alone():
     shared = SharedState()
     for time_ms, spent_usd in ((at(1, 31), 50), (at(2, 1), 30), (at(2, 28), 70)):
         roll_up(shared, time_ms, spent_usd)
-    budgets = Budgets(shared)
-    assert budgets.reserve(KEY, 1, 1, at(2, 28), replicas=1) == "spent"
-    assert budgets.reserve(KEY, 0, 0, at(2, 28), replicas=1) == "reserved"  # a model that costs nothing
-    assert budgets.renews_ms(KEY, at(2, 28)) == at(3, 1) - DAY_MS // 2
-    assert budgets.reserve(KEY, 1, 1, at(3, 1), replicas=1) == "reserved"
+    budgets = Budgets(shared.spending)
+    assert budgets.reserve(KEY, 1, 1, at(2, 28), replicas=1) == Lack(KEY[0], spent=True)
+    assert budgets.reserve(KEY, 0, 0, at(2, 28), replicas=1) is None  # a model that costs nothing
+    assert budgets.renews_ms(*KEY, at(2, 28)) == at(3, 1) - DAY_MS // 2
+    assert budgets.reserve(KEY, 1, 1, at(3, 1), replicas=1) is None
 
 
 def test_a_call_counts_once_whether_or_not_the_roll_up_has_it_yet():
     shared, now_ms = SharedState(), at(2, 1)
-    budgets = Budgets(shared)
+    budgets = Budgets(shared.spending)
     for _ in range(3):
         budgets.reserve(KEY, 1, 40, now_ms, replicas=1)
         budgets.settle(KEY, 40, 10, now_ms)
     for rolled_up_usd, spent_usd in ((10, 30), (30, 30), (45, 45)):
         roll_up(shared, now_ms, rolled_up_usd)
-        assert budgets.spent_usd(KEY, now_ms) == spent_usd
+        assert budgets.spent_usd(*KEY, now_ms) == spent_usd
 
 
 def test_replicas_that_share_a_budget_overshoot_by_at_most_a_call_each():
     for seed in range(30):
         rng, shared, now_ms = random.Random(seed), SharedState(), at(2, 1)
-        replicas = [Budgets(shared) for _ in range(rng.randint(1, 5))]
+        replicas = [Budgets(shared.spending) for _ in range(rng.randint(1, 5))]
         in_flight, spent_usd = [], 0
         for _ in range(600):
             budgets = rng.choice(replicas)
-            if budgets.reserve(KEY, 0.5, 3, now_ms, len(replicas)) == "reserved":
+            if budgets.reserve(KEY, 0.5, 3, now_ms, len(replicas)) is None:
                 in_flight.append(budgets)
             if rng.random() < 0.3:
                 rolls_up = rng.random() < 0.1

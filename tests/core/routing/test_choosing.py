@@ -15,11 +15,6 @@ REFUND = Caller(intent="refund")
 LAWYERS = {"id": "legal", "condition": {"contains_keywords": ["lawyer"]}, "action": {"model": "large"}}
 
 
-def command(desk, kind, **fields):
-    name = str(len(desk.shared.control.history))
-    desk.shared.read_control(msgspec.json.encode(kind(id=name, time_ms=desk.now_ms, **fields)))
-
-
 def shares(desk, count=2000, **facts):
     picks = Counter(desk.ask(**facts).event.model for _ in range(count))
     return {name: picked / count for name, picked in picks.items()}
@@ -65,7 +60,7 @@ def test_no_ineligible_model_is_ever_chosen_or_in_a_chain():
     ]
     chained = {"model": "tiny", "fallback_chain": ["seeing", "handy", "large"]}
     desk = Desk(config_of(models, [{**LAWYERS, "pinned": True, "action": chained}]))
-    command(desk, SetOverride, intent="moved", model="seeing")
+    desk.command(SetOverride, intent="moved", model="seeing")
     for _ in range(1500):
         requires = frozenset(rng.sample(["vision", "tools", "json_schema"], rng.choice([0, 0, 1, 2])))
         tokens, output = rng.choice([10, 900, 20_000]), rng.choice([None, 500])
@@ -125,7 +120,7 @@ def test_a_request_that_no_model_may_take_is_refused_with_the_cause(facts, statu
 def test_pins_go_in_their_order_and_are_never_held_out():
     pinned = {**LAWYERS, "pinned": True, "action": {"model": "small"}}
     desk = Desk(config_of([SMALL, MEDIUM, LARGE], [pinned], routing={"holdout_rate": 1}))
-    command(desk, SetOverride, intent="Refund", model="medium", expires_ms=START_MS + 1000)
+    desk.command(SetOverride, intent="Refund", model="medium", expires_ms=START_MS + 1000)
 
     def verdict(**facts):
         event = desk.ask("my lawyer", caller=REFUND, **facts).event
@@ -151,13 +146,13 @@ def test_a_pinned_rule_with_an_empty_chain_sends_its_requests_nowhere_else():
 def test_a_rule_that_picks_the_baseline_always_fires_until_the_api_deletes_it():
     desk = Desk(config_of([REFUNDS, LARGE], [LAWYERS]))
     assert {desk.ask("lawyer", caller=REFUND).event.model for _ in range(300)} == {"large"}
-    command(desk, ChangeRules, rules={"legal": None})
+    desk.command(ChangeRules, rules={"legal": None})
     assert desk.ask("lawyer", caller=REFUND).event.situation.suggested_model == "small"
 
 
 def test_the_kill_switch_sends_everything_routed_to_the_baseline():
     desk = Desk(config_of([REFUNDS, LARGE]))
-    command(desk, SetMode, mode="baseline")
+    desk.command(SetMode, mode="baseline")
     assert shares(desk, 200, caller=REFUND) == {"large": 1}
     assert desk.ask(model="small").event.model == "small"
 

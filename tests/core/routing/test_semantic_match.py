@@ -4,7 +4,7 @@ import random
 import pytest
 
 from tests.support.core import Desk, config_of, model
-from turnout.config.model import Model
+from turnout.config.catalog import ModelEntry
 from turnout.policy.rule_states import Adjustments
 from turnout.routing.semantic_match import match
 from turnout.semantics.intents import Needs
@@ -19,7 +19,7 @@ LADDER = [graded("large", 0.01, 9, 9), graded("small", 0.0001, 4, 5), graded("me
 
 
 def matched(needs, models=LADDER, confidence=0.9, adjustments=None):
-    candidates = [Model.model_validate(each) for each in models]
+    candidates = [ModelEntry.model_validate(each).model() for each in models]
     reading = Reading(intent="Some_Intent", confidence=confidence, needs=Needs(*needs))
     return match(reading, candidates, {each.name: each.price_per_1k for each in candidates}, adjustments)
 

@@ -9,9 +9,10 @@ from tests.support.core import KEYRING, LARGE, SECRET, SMALL
 from tests.support.gateway import write_config
 from turnout.config.load import load_config
 from turnout.domain.errors import ConfigError
-from turnout.state.commands import ChangeRules, Command
+from turnout.state.commands import ChangeRules
 from turnout.state.control import Control, fold
 from turnout.state.reload import LiveConfig
+from turnout.state.shared import SharedState
 
 
 def write(folder, floor, keys=(), models=(SMALL, LARGE), revision=None):
@@ -35,14 +36,16 @@ def reloaded_by(live):
     raw = msgspec.json.encode(live.read_files("reload", 1, 1)[0])
     assert b"hush" not in raw
     assert SECRET.encode() not in raw
-    return fold(Control(), msgspec.json.decode(raw, type=Command))
+    shared = SharedState()
+    shared.read_control(raw)
+    return shared
 
 
 @pytest.mark.parametrize(("files_newer_by_ms", "floor"), [(-1, 0.9), (1, 0.8)])
 def test_the_newer_of_its_files_and_the_reload_wins(tmp_path, files_newer_by_ms, floor):
-    control = reloaded_by(replica(write(tmp_path / "a", 0.9)))
-    other = replica(write(tmp_path / "b", 0.8), control.reload.read_ms + files_newer_by_ms)
-    other.follow(control)
+    shared = reloaded_by(replica(write(tmp_path / "a", 0.9)))
+    other = replica(write(tmp_path / "b", 0.8), shared.control.reload.read_ms + files_newer_by_ms)
+    other.follow(shared)
     assert other.config.settings.routing.quality_floor == floor
     assert other.config.settings.data_dir == tmp_path / "b" / "data"
     assert other.config.settings.kafka.sasl.password.get_secret_value() == "hush-kafka"
@@ -64,10 +67,10 @@ def test_a_revoked_or_rotated_key_stops_working_on_a_replica_whose_files_still_h
     first, stale, updated = (replica(write(tmp_path / name, 0.9, old)) for name in "abc")
     for name in "ac":
         write(tmp_path / name, 0.9, {"kept": "hush-1", "rotated": "hush-4"})
-    control = reloaded_by(first)
+    shared = reloaded_by(first)
 
     def working(live):
-        live.follow(control)
+        live.follow(shared)
         keys = (entry.key.get_secret_value() for entry in live.config.settings.auth.api_keys)
         return [key for key in keys if key.startswith("hush")]
 
@@ -78,9 +81,9 @@ def test_a_revoked_or_rotated_key_stops_working_on_a_replica_whose_files_still_h
 
 def test_a_replica_that_cannot_follow_keeps_its_config_and_says_why(tmp_path):
     priced = SMALL | {"cost_per_1k_input": "${PRICE}"}
-    control = reloaded_by(replica(write(tmp_path / "a", 0.9, models=[priced, LARGE]), env={"PRICE": "0.5"}))
+    shared = reloaded_by(replica(write(tmp_path / "a", 0.9, models=[priced, LARGE]), env={"PRICE": "0.5"}))
     other = replica(write(tmp_path / "b", 0.8))
-    assert not other.follow(control)
+    assert not other.follow(shared)
     assert other.config.settings.routing.quality_floor == 0.8
     assert "PRICE is not set" in other.problem
 

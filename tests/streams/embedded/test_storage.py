@@ -5,9 +5,10 @@ from contextlib import asynccontextmanager, closing
 
 import pytest
 
-from tests.support.core import KEYRING, START_MS, Desk, config_of, feedback_on, response_to
+from tests.support.core import KEYRING, START_MS, Desk, application, config_of, feedback_on, response_to
 from turnout.domain.errors import TurnoutError, Unavailable
 from turnout.domain.events import Gap
+from turnout.pipeline.partition import Partition
 from turnout_streams.backlog import Backlog
 from turnout_streams.embedded.data_dir import deployment_secret
 from turnout_streams.embedded.transport import EmbeddedTransport
@@ -90,3 +91,37 @@ def test_a_full_backlog_drops_and_tells_the_ledger_how_much(config):
     *kept, gap = backlog.take(100)
     assert (len(kept), backlog.dropped_events, len(backlog)) == (4, 6, 0)
     assert gap == Gap(id=gap.id, events=6, cost_usd=0.75)
+
+
+def test_each_application_gets_a_gap_of_its_own():
+    backlog, desk = Backlog(KEYRING, limit=0), Desk(config_of(applications=[application("batch")]))
+    for name in ("auto", "auto:batch", "auto:batch"):
+        backlog.add(response_to(desk.ask(model=name).event, cost_usd=0.25))
+    gaps = [(gap.application, gap.events, gap.cost_usd) for gap in backlog.take(100)]
+    assert gaps == [("default", 1, 0.25), ("batch", 2, 0.5)]
+
+
+def test_an_event_that_the_pipeline_fails_on_is_set_aside_alone(config, monkeypatch):
+    request, apply = Desk(config).ask().event, Partition.apply
+    poison, rating = (feedback_on(request.id, START_MS + 9 - score, quality_score=score) for score in (1, 4))
+
+    def failing(partition, event, now_ms):
+        effects = apply(partition, event, now_ms)
+        if event == poison.event:
+            raise ZeroDivisionError
+        return effects
+
+    async def scenario():
+        async with running(config) as transport:
+            transport.emit(request)
+            transport.emit(response_to(request))
+            await transport.submit_feedback([poison, rating])
+            outcome = await transport.trace(request.id)
+            assert (outcome.reward, outcome.response.cost_usd, transport.status().degraded) == (
+                0.5,
+                0.002,
+                None,
+            )
+
+    monkeypatch.setattr(Partition, "apply", failing)
+    asyncio.run(scenario())

@@ -81,11 +81,13 @@ class Run:
         settles_on(summed(accounts for _, accounts in tallies.values()), self._accounts)
 
     def _outcomes(self):
-        return {one.id: without_revision(one) for one in retained_outcomes(self.site.kafka, 100_000)}
+        return {
+            one.id: without_revision(one) for one in retained_outcomes(self.site.kafka, "default", 100_000)
+        }
 
     def _accounts(self):
-        shared = stored_state(self.site.kafka)
-        return summed(shared.day(day).accounts for day in shared.days())
+        log = stored_state(self.site.kafka).log("default")
+        return summed(log.day(day).accounts for day in log.days())
 
 
 @pytest.fixture(scope="module")
@@ -119,7 +121,7 @@ def test_a_rebuild_gives_the_same_state_on_more_partitions(run):
 
     eventually(lambda: len(partitions_tallied()) == PARTITIONS, DEADLINE_SEC)
     run.ends_undisturbed()
-    assert stored_state(run.site.kafka).snapshot.version > before.snapshot.version
+    assert stored_state(run.site.kafka).snapshot("default").version > before.snapshot("default").version
 
 
 def test_a_worker_that_joins_and_one_that_leaves(run):
@@ -190,7 +192,7 @@ def test_garbage_in_every_topic(run):
 
 def test_no_policy_version_ever_had_two_contents(run):
     run.workers(1)
-    eventually(lambda: stored_state(run.site.kafka).snapshot.version > 1)
+    eventually(lambda: stored_state(run.site.kafka).snapshot("default").version > 1)
     records = [r for r in run.site.records("policy") if r.value and re.fullmatch(rb"version/\d+", r.key)]
     versions = {(record.key, record.value) for record in records}
     assert len(versions) == len({key for key, _ in versions}) > 1

@@ -12,8 +12,9 @@ from tests.support.event_log import Undisturbed, recent_log
 from tests.support.gateway import eventually, in_thread, two_models
 from tests.support.kafka import DEADLINE_SEC, deployment, messages_of, require_local_broker, settles_on
 from tests.support.provider import Provider
+from turnout.domain.account_rows import Join
 from turnout.domain.errors import TurnoutError
-from turnout.domain.tally import rows, summed
+from turnout.domain.tally import read, summed
 from turnout_streams.kafka.offline import with_cluster
 from turnout_streams.kafka.provision import provision
 
@@ -134,7 +135,7 @@ def test_a_wrong_password_stops_the_start_with_one_message(broker, models, tmp_p
 
 def joined(site, since_hour):
     totals = summed(accounts for hour, (_, accounts) in site.tallies().items() if hour >= since_hour)
-    return {labels[0]: values[0] for labels, values in rows(totals, "join")}
+    return {labels[0]: values.traces for labels, values in read(totals, Join)}
 
 
 def test_a_broker_outage_under_load_loses_nothing_and_all_recovers_by_itself(broker, models, tmp_path):

@@ -123,7 +123,7 @@ def test_a_reload_on_one_replica_reaches_the_learner(system):
         settings["routing"]["baseline_model"] = "small"
         system.a.config_path.write_text(json.dumps(settings))
         system.a.admin.post("/reload").raise_for_status()
-        eventually(lambda: system.b.gateway.shared.learned.estimates.baseline == "small")
+        eventually(lambda: system.b.gateway.shared.log("default").learned.estimates.baseline == "small")
     finally:
         system.a.config_path.write_text(original)
         system.a.admin.post("/reload").raise_for_status()
