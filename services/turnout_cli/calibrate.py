@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from turnout.domain.errors import TurnoutError
-from turnout_cli.options import DEFAULT_CONFIG, AsJson, ConfigFile
+from turnout.domain.ids import DEFAULT_APPLICATION
+from turnout_cli.options import DEFAULT_CONFIG, AsJson, ConfigFile, OneApplication
 
 if TYPE_CHECKING:
+    from turnout.config.application import Application
     from turnout.config.load import Config
     from turnout.config.model import Model
     from turnout.learning.graded import GradedRow
@@ -29,6 +31,7 @@ def calibrate(
     ],
     out: Annotated[Path, typer.Option(metavar="DATA", help="Where the graded outcomes go.")],
     config_file: ConfigFile = DEFAULT_CONFIG,
+    application_name: OneApplication = DEFAULT_APPLICATION,
     judge: Annotated[
         str | None,
         typer.Option(
@@ -46,7 +49,7 @@ def calibrate(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Ask every model your prompts and grade the answers. Run it again to resume."""
+    """Ask an application's models your prompts, and grade the answers. Run it again to resume."""
     from turnout.config.load import load_config, require_callable
     from turnout.reports.page import plain_text
     from turnout_cli.output import show
@@ -57,9 +60,10 @@ def calibrate(
     from turnout_lab.calibration.summary import Quote, Summary, model_results, quote_page, summary_page
 
     config = load_config(config_file, os.environ)
+    application = config.application(application_name)
     require_callable(config, os.environ)
     cases = sampled(read_cases(prompts), sample)
-    plan = Plan(cases, config, _judge(config, judge))
+    plan = Plan(cases, config, application, _judge(config, application, judge))
     if out.is_dir() or not out.parent.is_dir() or out.resolve() == prompts.resolve():
         raise TurnoutError(f"--out {out}: name a file of its own, in a folder that exists")
     with journal_for(out) as journal:
@@ -75,8 +79,8 @@ def calibrate(
         asker = Asker(config, os.environ, journal, limit_usd)
         _ask(asker, plan.unfinished(journal), concurrency)
         graded = list(plan.rows(journal))
-        models = list(model_results(config, plan, graded, plan.unfinished(journal), asker))
-        rows = [row for row in graded if config.baseline in row.outcomes]  # all grades are read against it
+        models = list(model_results(plan, graded, plan.unfinished(journal), asker))
+        rows = [row for row in graded if application.baseline in row.outcomes]  # grades are read against it
         _write(out, rows)
     summary = Summary(
         out=str(out),
@@ -91,10 +95,11 @@ def calibrate(
     return _require_complete(summary)
 
 
-def _judge(config: "Config", given: str | None) -> "Model":
+def _judge(config: "Config", application: "Application", given: str | None) -> "Model":
+    """Any chat model may judge, whether or not the application may choose it."""
     from turnout.domain.names import likely_mend
 
-    name = given or config.settings.shadow_mode.judge_model or config.baseline
+    name = given or application.shadow_mode.judge_model or application.baseline
     if name not in config.models:
         raise TurnoutError(f"--judge: no model is named {name!r}; {likely_mend(name, config.models)}")
     return config.models[name]
@@ -125,12 +130,13 @@ def _write(out: Path, rows: Sequence["GradedRow"]) -> None:
     import gzip
 
     import msgspec
+    from boltons.fileutils import atomic_save
 
     if rows:
-        lines, draft = msgspec.json.Encoder().encode_lines(rows), out.with_name(f".{out.name}.new")
-        draft.touch(mode=0o600)
-        draft.write_bytes(gzip.compress(lines) if out.suffix == ".gz" else lines)
-        draft.replace(out)
+        lines = msgspec.json.Encoder().encode_lines(rows)
+        with atomic_save(str(out), file_perms=0o600, overwrite_part=True) as file:
+            assert file is not None
+            file.write(gzip.compress(lines) if out.suffix == ".gz" else lines)
 
 
 def _require_complete(summary: "Summary") -> None:

@@ -3,15 +3,15 @@
 import asyncio
 import json
 import os
-from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from turnout.config.catalog import FEATURES
 from turnout.config.load import Config, load_config, require_callable
 from turnout.config.model import Model
 from turnout.domain.errors import TurnoutError
+from turnout.domain.ids import DEFAULT_APPLICATION
+from turnout_cli.check_notes import application_notes, notes_text
 from turnout_cli.options import DEFAULT_CONFIG, AsJson, ConfigFile
 
 if TYPE_CHECKING:
@@ -25,23 +25,28 @@ def check(
         bool, typer.Option("--probe", help="Also try each model and what it supports, with six small calls.")
     ] = False,
 ) -> None:
-    """Validate the config, and say what would keep traffic on the baseline."""
+    """Validate the config, and say what would keep each application's traffic on its baseline."""
     from turnout.semantics.reader import trained
 
     config = load_config(config_file, os.environ)
     require_callable(config, os.environ)
     trained(config.settings.semantics)
-    notes = list(baseline_causes(config))
+    applications = {name: application_notes(config, each) for name, each in config.applications.items()}
     if not as_json:
         typer.echo(f"{config_file} is valid. Models: {len(config.catalog)}. Rules: {len(config.rules)}.")
-        typer.echo(f"The baseline is {config.baseline}. What would keep traffic on it:")
-        for note in notes:
-            typer.echo(f"  - {note}")
+        typer.echo("\n".join(notes_text(list(applications.values()))))
     findings = asyncio.run(_probe(config, quietly=as_json)) if probe else []
     if as_json:
-        summary = {"baseline": config.baseline, "models": [*config.catalog], "rules": len(config.rules)}
+        default = applications[DEFAULT_APPLICATION]
+        summary = {
+            "baseline": default.baseline,
+            "models": [*config.catalog],
+            "rules": len(config.rules),
+            "notes": default.notes,
+            "applications": [each._asdict() for each in applications.values()],
+        }
         probes = {"probes": [finding._asdict() for finding in findings]} if probe else {}
-        typer.echo(json.dumps({"valid": True, **summary, "notes": notes, **probes}, indent=2))
+        typer.echo(json.dumps({"valid": True, **summary, **probes}, indent=2))
     elif probe:
         typer.echo(f"The probes cost ${sum(finding.cost_usd for finding in findings):.6f}.")
     if failed := [
@@ -56,7 +61,7 @@ async def _probe(config: Config, *, quietly: bool) -> list["Finding"]:
 
     async def of(model: Model) -> list["Finding"]:
         findings = [
-            each async for each in examine(upstream, model, is_baseline=model.name == config.baseline)
+            each async for each in examine(upstream, model, is_baseline=model.name in config.baselines)
         ]
         if not quietly:
             lines = [f"  {each.check:<12} {each.verdict:<7} {each.detail}" for each in findings]
@@ -68,39 +73,3 @@ async def _probe(config: Config, *, quietly: bool) -> list["Finding"]:
         return [each for found in await asyncio.gather(*map(of, config.catalog.values())) for each in found]
     finally:
         await upstream.close()
-
-
-def baseline_causes(config: Config) -> Iterator[str]:
-    settings, baseline = config.settings, config.models[config.baseline]
-    cheaper = [
-        model
-        for model in config.models.values()
-        if model.cost_per_1k_input < baseline.cost_per_1k_input
-        or model.cost_per_1k_output < baseline.cost_per_1k_output
-    ]
-    if not cheaper:
-        yield "No model is cheaper than the baseline, so there is nothing to save. Add one."
-        return
-    if settings.shadow_mode.enabled:
-        yield "shadow_mode is on: the baseline answers every auto request."
-    yield f"The holdout: {settings.routing.holdout_rate:.0%} of conversations always get the baseline."
-    if settings.rule_engine.cold_start_mode == "baseline":
-        yield "cold_start_mode is baseline: capabilities and strengths are not used."
-    ruled = {rule.action.model for rule in config.rules}
-    for model in cheaper:
-        if not (model.capabilities or model.reasoning_strength is not None or model.name in ruled):
-            yield (
-                f"{model.name} has no capabilities, reasoning_strength or rule, so it is only explored until "
-                "feedback or `turnout warm-start` speaks for it."
-            )
-        if idle := sorted(model.support_keys.difference(FEATURES)):
-            yield f"{model.name} supports {', '.join(idle)}, but a request needs only {', '.join(FEATURES)}."
-    for need in ("tools", "json_schema", "vision"):
-        if not any(need in model.support_keys for model in cheaper):
-            yield f"No cheaper model lists {need} under supports, so requests that need it get the baseline."
-    for key in settings.auth.api_keys:
-        if key.models is not None and not any(model.name in key.models for model in cheaper):
-            yield f"The key {key.name} may use no cheaper model."
-    if silent_sec := settings.evolution_agent.silent_period_sec:
-        yield f"The silent period: learning changes nothing for {silent_sec:g} s after the first request."
-    yield "Learning moves nothing down until the baseline has had both good and bad ratings on /feedback."

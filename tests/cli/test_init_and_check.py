@@ -1,11 +1,10 @@
 import json
+import re
 import subprocess
 import sys
 
-from tests.support.core import LARGE, SMALL, config_of
 from turnout.config.load import load_config
 from turnout.config.settings import Settings
-from turnout_cli.check import baseline_causes
 
 
 def turnout(*arguments, folder):
@@ -28,9 +27,33 @@ def test_the_starter_files_pass_the_check_and_are_never_overwritten(tmp_path):
     assert (again.returncode, (tmp_path / "models.yaml").read_text()) == (1, "mine")
 
 
-def test_the_check_names_support_that_no_request_needs():
-    config = config_of([{**SMALL, "supports": ["function-calling", "vision"]}, LARGE])
-    assert any(note.startswith("small supports function_calling, but") for note in baseline_causes(config))
+def test_the_starters_commented_examples_are_valid(tmp_path):
+    turnout("init", folder=tmp_path)
+    path = tmp_path / "config.yaml"
+    path.write_text(re.sub(r"(?m)^( *)# (?= *(?:[\w\"*-]+:(?: |$)|- ))", r"\1", path.read_text()))
+    names = ("TURNOUT_ADMIN_TOKEN", "MY_APP_KEY", "SUPPORT_KEY", "TURNOUT_SECRET")
+    config = load_config(path, {name: name.lower() for name in names})
+    assert list(config.applications) == ["default", "support"]
+    assert config.settings.routing.aliases["claude-*"] == "auto:support"
+    assert [key.application for key in config.settings.auth.api_keys] == [None, "support"]
+
+
+def test_the_json_describes_default_at_its_top_and_lists_every_application(tmp_path):
+    turnout("init", folder=tmp_path)
+    (tmp_path / "config.yaml").write_text(
+        "applications: [{name: batch, baseline_model: small, models: small}]"
+    )
+    report = json.loads(turnout("check", "--json", folder=tmp_path).stdout)
+    default, batch = report.pop("applications")
+    top = {"valid": True, "baseline": "large", "models": ["small", "large"], "rules": 0}
+    assert report == {**top, "notes": default["notes"]}
+    assert batch == {
+        "name": "batch",
+        "baseline": "small",
+        "models": ["small"],
+        "notes": ["No model is cheaper than the baseline, so there is nothing to save. Add one."],
+        "warnings": [],
+    }
 
 
 def test_a_missing_key_is_one_line_and_a_failure(tmp_path):
@@ -44,3 +67,13 @@ def test_a_missing_key_is_one_line_and_a_failure(tmp_path):
     assert result.stderr == (
         "Error: models.yaml: model a: api_key_env: the environment variable UNSET_KEY is not set; export it\n"
     )
+
+
+def test_a_number_in_params_is_a_number_however_it_is_spelt(tmp_path):
+    (tmp_path / "config.yaml").touch()
+    (tmp_path / "models.yaml").write_text(
+        "- {name: 1.10, cost_per_1k_input: 1, cost_per_1k_output: 1,"
+        " params: {temperature: 0.20, top_p: .9, thinking: {budget_tokens: 4_000}, stop: ['007']}}"
+    )
+    params = load_config(tmp_path / "config.yaml", {}).models["1.10"].params
+    assert params == {"temperature": 0.2, "top_p": 0.9, "thinking": {"budget_tokens": 4000}, "stop": ["007"]}

@@ -27,7 +27,11 @@ ROWS = graded("easy", small=1) + graded("hard", small=0)
 
 @pytest.fixture
 def gateway(tmp_path):
-    settings = {"auth": {"admin_token": TOKEN}}  # the silent period and the interval stay long
+    # The silent period and the interval stay long.
+    settings = {
+        "auth": {"admin_token": TOKEN},
+        "applications": [{"name": "support", "baseline_model": "large"}],
+    }
     with Provider() as provider, in_thread(tmp_path, two_models(provider), settings) as gateway:
         yield gateway
 
@@ -46,8 +50,8 @@ def warm_start(gateway, tmp_path, capsys):
     return command
 
 
-def share_of_small(gateway, intent):
-    body = {"messages": [{"role": "user", "content": "zebra 7"}]}
+def share_of_small(gateway, intent, model="auto"):
+    body = {"model": model, "messages": [{"role": "user", "content": "zebra 7"}]}
     route = gateway.admin.post("/api/v1/route", json=body, headers={"x-user-intent": intent})
     return route.json()["probabilities"].get("small", 0)
 
@@ -64,11 +68,24 @@ def test_it_is_in_force_at_once_holds_no_text_and_can_be_withdrawn(gateway, warm
     assert "not among the starting evidence" in warm_start(ROWS, "--withdraw")[2]
 
 
+def test_it_moves_only_the_application_that_it_is_given_to(gateway, warm_start):
+    before = share_of_small(gateway, "easy")
+    assert warm_start(ROWS, "--application", "support")[0] == 0
+    assert share_of_small(gateway, "easy", "auto:support") > 0.8
+    assert share_of_small(gateway, "easy") == before
+    assert "not among the starting evidence" in warm_start(ROWS, "--withdraw")[2]
+    assert warm_start(ROWS, "--withdraw", "--application", "support")[0] == 0
+    assert share_of_small(gateway, "easy", "auto:support") < 0.15
+    assert "no application is named 'suport'" in warm_start(ROWS, "--application", "suport")[2]
+
+
 def test_the_same_rows_count_once_however_they_are_saved(gateway, warm_start):
     first = json.loads(warm_start(ROWS, "--json")[1])
     again = json.loads(warm_start(ROWS[::-1], "--json", pack=gzip.compress)[1])
     assert (first["already_known"], again["already_known"]) == (False, True)
-    assert gateway.on_loop(lambda inner: list(inner.shared.control.warm_starts)) == [first["source"]]
+    assert gateway.on_loop(lambda inner: list(inner.shared.control.of("default").warm_starts)) == [
+        first["source"]
+    ]
 
 
 def test_rows_that_compare_nothing_are_left_out_and_named(warm_start):
@@ -87,4 +104,4 @@ def test_each_mistake_gets_one_clear_message(gateway, warm_start):
         assert "turnout serve" in warm_start(ROWS[:1], "--url", f"127.0.0.1:{silent.getsockname()[1]}")[2]
     refused = gateway.admin.post("/api/v1/warm-start", content=b"[]")
     assert (refused.status_code, "line 1" in refused.json()["error"]["message"]) == (400, True)
-    assert gateway.on_loop(lambda inner: inner.shared.control.warm_starts) == {}
+    assert gateway.on_loop(lambda inner: inner.shared.control.of("default").warm_starts) == {}

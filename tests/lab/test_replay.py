@@ -81,10 +81,53 @@ def test_a_config_gives_the_models_and_the_rules(replay, tmp_path):
     assert "90.0%" in replay("--config", "config.yaml").stdout
 
 
+def test_an_application_is_replayed_with_its_own_baseline_floor_models_and_rules(replay, tmp_path):
+    (tmp_path / "models.yaml").write_text(
+        MODELS + "  - {name: huge, cost_per_1k_input: 1, cost_per_1k_output: 1}\n"
+    )
+    (tmp_path / "config.yaml").write_text(
+        """
+        rules_config_path: rules.yaml
+        applications:
+          - {name: support, baseline_model: large, models: [small, large], quality_floor: 0.9}
+          - {name: batch, baseline_model: small, models: [small, large]}
+        auth: {api_keys: [{name: nightly, key: a-key, application: batch}]}
+        """
+    )
+    (tmp_path / "rules.yaml").write_text(
+        "- {id: all, pinned: true, condition: {NOT: {application: batch}}, action: {model: small}}"
+    )
+    support, batch = (
+        json.loads(replay("--config", "config.yaml", "--application", name, "--json").stdout)
+        for name in ("support", "batch")
+    )
+    assert (support["application"], support["baseline"], support["quality_floor"]) == (
+        "support",
+        "large",
+        0.9,
+    )
+    assert (support["shares"], support["saving"]) == ({"large": 0, "small": 1}, pytest.approx(0.9))
+    assert (batch["baseline"], batch["quality_floor"]) == ("small", 0.995)
+    assert (batch["shares"], batch["saving"]) == ({"large": 0, "small": 1}, 0)
+    outside = replay("--config", "config.yaml", "--application", "batch", "--baseline", "huge")
+    assert "no model is named 'huge' among those of batch" in outside.stderr
+
+
+def test_a_plot_without_its_extra_says_what_to_install(tmp_path):
+    program = "import sys; sys.modules['matplotlib'] = None; from turnout_cli.main import main; main()"
+    command = [sys.executable, "-c", program, "replay", "rows.jsonl", "--plot", "plot.png"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
+    assert (done.returncode, done.stderr) == (
+        1,
+        "Error: --plot needs an extra: in a clone, pip install '.[plot]'\n",
+    )
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
         (["--baseline", "lrage"], "did you mean 'large'"),
+        (["--application", "support"], "no application is named 'support'"),
         (["--quality-floor", "95"], "--quality-floor should be a share"),
         (["--decisions", "rows.jsonl"], "uses that file already"),
         (["--warm-start", "models.yaml"], "models.yaml, line 1"),

@@ -6,11 +6,22 @@ rules_config_path: rules.yaml
 data_dir: data                 # what Turnout has learned; back it up as a whole
 reports_dir: reports
 
-routing:
-  baseline_model:              # what you would use without Turnout; if empty, the dearest model
+routing:                       # the application `default`
+  baseline_model:              # what you would use without Turnout; if empty, the dearest model at the first start
   quality_floor: 0.995         # the share of the baseline's quality to keep
   holdout_rate: 0.02           # the share that always gets the baseline; start at 0.9 to ramp up gently
-  # aliases: {gpt-4o: auto}    # routes an application whose model name you cannot change
+  # aliases:                   # for a client whose model name you cannot change
+  #   gpt-4o: auto
+  #   "claude-*": auto:support
+
+# Each application has its own baseline, floor, policy and books. A request is an application's
+# if it asks for the model auto:NAME, or comes with that application's key.
+# applications:
+#   - name: support
+#     baseline_model: large
+#     models: [small, large]   # what auto may choose; if left out, all
+#     quality_floor: 0.98      # this and holdout_rate are routing's if left out
+#     budget_usd: 5000         # a month, shared by its keys
 
 rule_engine:
   rule_update_interval_sec: 30 # how often a new policy is published
@@ -33,6 +44,7 @@ observability:
 #   admin_token: ${TURNOUT_ADMIN_TOKEN}
 #   api_keys:
 #     - {name: my-app, key: "${MY_APP_KEY}"}
+#     - {name: support-prod, key: "${SUPPORT_KEY}", application: support}
 
 # To run several gateways, give them Kafka and one secret, and run `turnout worker` beside them.
 # secret: ${TURNOUT_SECRET}

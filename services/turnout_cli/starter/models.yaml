@@ -10,6 +10,7 @@ models:
     context_tokens: 32000
     # supports: [tools, json_schema]        # and vision, audio; it gets no request that needs anything else
     # upstream_model: qwen3-8b              # the provider's name for it
+    # params: {temperature: 0.2}            # set in every call; with others it is a new model
     # api_key_env: SMALL_API_KEY            # the variable that holds its key
     # reasoning_strength: 4                 # 0 to 10, for semantic matching
     # knowledge_breadth: 5

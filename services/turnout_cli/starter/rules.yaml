@@ -11,4 +11,4 @@
 # - id: legal-threats
 #   pinned: true                                   # always fires, and learning never changes it
 #   condition: {contains_keywords: [lawyer, 律师]}
-#   action: {model: large}
+#   action: {model: large}                         # no other model sees these, unless a fallback_chain names it

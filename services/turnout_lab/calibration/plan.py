@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 import msgspec
 
+from turnout.config.application import Application
+from turnout.config.catalog import ModelEntry
 from turnout.config.load import Config
 from turnout.config.model import Model
 from turnout.domain.errors import ConfigError
@@ -31,24 +33,39 @@ class Question(NamedTuple):
     key: str
 
 
+class Respondent(NamedTuple):
+    model: Model
+    identity: tuple[object, ...]
+    """What the journal knows it by. At another address or price it still gives the same answers."""
+
+    @classmethod
+    def of(cls, entry: ModelEntry) -> "Respondent":
+        """Stored keys are hashes of the entry as it is written, so a default must add nothing to them."""
+        return cls(entry.model(), (entry.name, entry.upstream_model, *filter(None, [entry.params])))
+
+    def question(self, request: ChatRequest, content: object) -> Question:
+        return Question(request, self.model, digest(content, *self.identity))
+
+
 class Pairing:
     """One prompt and one model that can take it."""
 
-    def __init__(self, case: Case, model: Model, grader: Model | None) -> None:
+    def __init__(self, case: Case, respondent: Respondent, grader: Respondent | None) -> None:
         self.case = case
-        self.model = model
+        self.model = respondent.model
         self.grader = grader
+        self._respondent = respondent
 
     @cached_property
     def question(self) -> Question:
-        return Question(self.case.request, self.model, digest(self.case.key, *_identity(self.model)))
+        return self._respondent.question(self.case.request, self.case.key)
 
     def grading(self, answer: Said) -> Question | None:
         """The judge's call, unless the answer is graded without one. Equal answers share a verdict."""
         if self.grader is None or not answer.text.strip() or answer.text.strip() in self.case.references:
             return None
         request = judge.grading(self.case.request.prompt, answer.text, self.case.references)
-        return Question(request, self.grader, digest(request.body, *_identity(self.grader)))
+        return self.grader.question(request, request.body)
 
     def grade(self, journal: Journal) -> Grade | None:
         answer = journal.answers.get(self.question.key)
@@ -73,24 +90,33 @@ class Charge(msgspec.Struct):
 
 
 class Plan:
-    def __init__(self, cases: Sequence[Case], config: Config, grader: Model) -> None:
+    def __init__(
+        self, cases: Sequence[Case], config: Config, application: Application, grader: Model
+    ) -> None:
         """Raises `ConfigError` for a prompt that could be paid for but not graded."""
+        self.application = application
+        self.grader = grader
         self.pairings: list[Pairing] = []
         self.left_out: dict[str, list[str]] = defaultdict(list)
         """By model, why it cannot take each prompt that it is not asked."""
+        respondents = {entry.name: Respondent.of(entry) for entry in config.entries}
+        models, baseline = application.models.values(), application.baseline
         for case in cases:
-            obstacles = case.request.obstacles(config.models.values())
-            reasons = ineligible(config, case.request.ask, Caller(), obstacles)
-            if reason := reasons.get(config.baseline):
-                raise ConfigError(f"{case.place}: the baseline, {config.baseline}, cannot take it: {reason}")
+            reasons = ineligible(
+                models, [baseline], case.request.ask, Caller(), case.request.obstacles(models)
+            )
+            if reason := reasons.get(baseline):
+                raise ConfigError(f"{case.place}: the baseline, {baseline}, cannot take it: {reason}")
             judged = not case.references or not all(map(is_matchable, case.references))
             if judged:
                 _require_gradable(case, config, grader)
-            for name, model in config.models.items():
+            for name in application.models:
                 if name in reasons:
                     self.left_out[name].append(reasons[name])
                 else:
-                    self.pairings.append(Pairing(case, model, grader if judged else None))
+                    self.pairings.append(
+                        Pairing(case, respondents[name], respondents[grader.name] if judged else None)
+                    )
 
     def unfinished(self, journal: Journal) -> list[Pairing]:
         def is_open(pairing: Pairing) -> bool:
@@ -125,7 +151,7 @@ class Plan:
                 charge(model, "answers", ask.input_tokens, tokens)
             if pairing.grader:
                 shown = judge.grading(case.request.prompt, "", case.references).ask.input_tokens + tokens
-                charge(pairing.grader, "judging", shown, judge.TYPICAL_VERDICT_TOKENS)
+                charge(pairing.grader.model, "judging", shown, judge.TYPICAL_VERDICT_TOKENS)
         return [charges[key] for key in sorted(charges)]
 
     def rows(self, journal: Journal) -> Iterator[GradedRow]:
@@ -137,17 +163,12 @@ class Plan:
             yield GradedRow(id=case.id, prompt=case.request.ask.latest, intent=case.intent, outcomes=grades)
 
 
-def _identity(model: Model) -> tuple[str | None, ...]:
-    """A model that has moved to another address or price still gives the same answers."""
-    return model.name, model.upstream_model
-
-
 def _require_gradable(case: Case, config: Config, grader: Model) -> None:
     prompt = case.request.prompt
     if not case.references and not judge.can_judge(prompt):
         raise ConfigError(f"{case.place}: a judge is not shown audio or files; give a reference")
     request = judge.grading(prompt, "", case.references)
-    reasons = ineligible(config, request.ask, Caller(), request.obstacles([grader]))
+    reasons = ineligible([grader], config.baselines, request.ask, Caller(), request.obstacles([grader]))
     if reason := reasons.get(grader.name):
         mend = "give a short reference, or another --judge"
         raise ConfigError(f"{case.place}: the judge, {grader.name}, cannot take it: {reason}; {mend}")

@@ -6,7 +6,6 @@ from statistics import fmean
 
 import msgspec
 
-from turnout.config.load import Config
 from turnout.domain.events import Usage
 from turnout.learning.graded import GradedRow
 from turnout.reports.page import Block, Bullets, Table, counted, dollars
@@ -64,10 +63,11 @@ def quote_page(quote: Quote, plan: Plan) -> Iterator[Block]:
 
 
 def model_results(
-    config: Config, plan: Plan, rows: Sequence[GradedRow], unfinished: Sequence[Pairing], asker: Asker
+    plan: Plan, rows: Sequence[GradedRow], unfinished: Sequence[Pairing], asker: Asker
 ) -> Iterator[ModelResult]:
     asked, left = (Counter(each.model.name for each in pairings) for pairings in (plan.pairings, unfinished))
-    for name, model in config.models.items():
+    failing_judge = {plan.grader.name: plan.grader} if asker.failures.get(plan.grader.name) else {}
+    for name, model in {**plan.application.models, **failing_judge}.items():
         grades = [row.outcomes[name] for row in rows if name in row.outcomes]
         usages = [Usage(input_tokens=each.input_tokens, output_tokens=each.output_tokens) for each in grades]
         yield ModelResult(

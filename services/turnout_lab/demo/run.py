@@ -15,6 +15,7 @@ from rich.console import Console
 from rich.live import Live
 
 from turnout.config.load import load_config
+from turnout.domain.ids import DEFAULT_APPLICATION
 from turnout_gateway.gateway import Gateway
 from turnout_gateway.server import serving
 from turnout_gateway.telemetry.logs import configure_logging
@@ -69,8 +70,8 @@ async def run_demo(
             "simulated": True,
             "baseline": BASELINE,
             "requests": users.requests,
-            "policy_version": gateway.shared.snapshot.version,
-            "saving": 1 - users.spent_usd / users.baseline_usd if users.requests else 0.0,
+            "policy_version": gateway.shared.snapshot(DEFAULT_APPLICATION).version,
+            "saving": users.whole_saving(),
             "recent": {"saving": users.recent_saving(), "retention": users.recent_quality()},
         }
 
@@ -83,9 +84,11 @@ async def _show(users: Users, gateway: Gateway, console: Console) -> None:
             for _ in range(FRAMES_A_LINE):
                 await asyncio.sleep(FRAME_SEC)
                 savings.append(users.recent_saving())
-                live.update(board(users, gateway.shared.snapshot, list(savings)), refresh=True)
+                live.update(
+                    board(users, gateway.shared.snapshot(DEFAULT_APPLICATION), list(savings)), refresh=True
+                )
             if not console.is_terminal:
-                console.print(progress_line(users, gateway.shared.snapshot))
+                console.print(progress_line(users, gateway.shared.snapshot(DEFAULT_APPLICATION)))
 
 
 def _usual_port() -> int:

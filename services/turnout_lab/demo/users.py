@@ -9,6 +9,7 @@ from aiohttp import ClientSession
 
 from turnout.config.load import Config
 from turnout.domain.events import Usage
+from turnout.domain.saving import saving
 from turnout_lab.demo.world import BASELINE, TASKS, Task, success_rate
 
 FEEDBACK_RATE = 0.6
@@ -47,9 +48,12 @@ class Users:
                 self.ratings += len(reactions)
             await asyncio.sleep(BUSY_PAUSE_SEC if self.requests < BUSY_REQUESTS else CALM_PAUSE_SEC)
 
+    def whole_saving(self) -> float:
+        return saving(self.spent_usd, self.baseline_usd) or 0.0
+
     def recent_saving(self) -> float:
         baseline_usd = sum(answer.baseline_cost_usd for answer in self.recent)
-        return 1 - sum(answer.cost_usd for answer in self.recent) / baseline_usd if self.recent else 0.0
+        return saving(sum(answer.cost_usd for answer in self.recent), baseline_usd) or 0.0
 
     def recent_quality(self) -> float:
         best = sum(success_rate(answer.task, BASELINE) for answer in self.recent)

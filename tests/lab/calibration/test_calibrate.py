@@ -8,6 +8,7 @@ import pytest
 
 from tests.support.gateway import eventually, model, two_models, write_config
 from tests.support.provider import Provider, Script, Tokens
+from tests.support.release import first_release
 from turnout.learning.graded import read_rows
 from turnout_cli.main import run
 
@@ -32,8 +33,8 @@ def provider():
 
 @pytest.fixture
 def prepare(tmp_path, provider):
-    def arguments(rows, *more, models=None):
-        config = write_config(tmp_path, models or two_models(provider))
+    def arguments(rows, *more, models=None, settings=None):
+        config = write_config(tmp_path, models or two_models(provider), settings)
         lines = rows if isinstance(rows, str) else "".join(json.dumps(row) + "\n" for row in rows)
         (tmp_path / "prompts.jsonl").write_text(lines, newline="")
         files = [tmp_path / "prompts.jsonl", "--config", config, "--out", tmp_path / "data.jsonl"]
@@ -44,9 +45,9 @@ def prepare(tmp_path, provider):
 
 @pytest.fixture
 def calibrate(prepare, capsys):
-    def command(rows, *more, models=None):
+    def command(rows, *more, **files):
         with pytest.raises(SystemExit) as ended:
-            run(prepare(rows, *more, models=models), "turnout")
+            run(prepare(rows, *more, **files), "turnout")
         return ended.value.code, *capsys.readouterr()
 
     return command
@@ -165,6 +166,77 @@ def test_a_run_resumes_after_an_interruption(prepare, calibrate, provider, tmp_p
     times = Counter((call.model, asked(call)) for call in provider.received)
     assert (len(times), times.total() - 24 <= most_repeated) == (24, True)
     assert qualities(tmp_path) == [{"small": 1, "large": 1}] * 12
+
+
+@pytest.fixture
+def batch(provider):
+    """An application that may not use large, which judges for it."""
+    own = {"baseline_model": "medium", "models": ["small", "medium"], "shadow_mode": {"judge_model": "large"}}
+    return {
+        "models": [*two_models(provider), model("medium", provider, 0.005)],
+        "settings": {"applications": [{"name": "batch", **own}]},
+    }
+
+
+def test_an_application_has_its_own_models_baseline_and_judge(calibrate, batch, provider, tmp_path):
+    provider.script("small", Script(text="Bad."))
+    provider.script("medium", Script(text="Good."))
+    verdicts = {"Bad.": '{"score": 3}', "Good.": '{"score": 8}'}
+    provider.script("large", lambda received: Script(text=verdicts[json.loads(asked(received))["answer"]]))
+    tools = [{"type": "function", "function": {"name": "look_up"}}]  # only a baseline is taken to have them
+    rows = [{"prompt": "A poem"}, {"messages": [{"role": "user", "content": "A song"}], "tools": tools}]
+    code, printed, _ = calibrate(rows, "-y", "--json", "--application", "batch", **batch)
+    assert (code, [each["model"] for each in json.loads(printed)["models"]]) == (0, ["small", "medium"])
+    assert qualities(tmp_path) == [{"small": 0.3, "medium": 0.8}, {"medium": 0.8}]
+
+
+def test_the_errors_of_a_judge_outside_the_application_are_shown(calibrate, batch, provider):
+    provider.script("small", Script(text="Bad."))
+    provider.script("large", Script(status=401))
+    code, printed, _ = calibrate([{"prompt": "A poem"}], "-y", "--application", "batch", **batch)
+    assert (code, "large failed 2 times" in printed) == (1, True)
+
+
+def test_an_unknown_application_is_named_before_anything_is_spent(calibrate, batch, provider):
+    code, _, problem = calibrate(SUMS, "-y", "--application", "bach", **batch)
+    assert (code, provider.received) == (1, [])
+    assert "no application is named 'bach'; did you mean 'batch'?" in problem
+
+
+@pytest.mark.parametrize(
+    ("change", "asked_again"),
+    [
+        ({"upstream_model": "small-2"}, 12),
+        ({"params": {"temperature": 0}}, 12),
+        ({"cost_per_1k_input": 0}, 0),
+    ],
+)
+def test_a_model_is_asked_again_only_if_its_answers_could_differ(calibrate, provider, change, asked_again):
+    provider.script("small-2", adding)
+    assert calibrate(SUMS, "--yes")[0] == 0
+    assert calibrate(SUMS, "--yes", models=two_models(provider, **change))[0] == 0
+    assert len(provider.received) == 24 + asked_again
+
+
+@pytest.mark.parametrize("small", [{}, {"upstream_model": "small"}, {"upstream_model": "small-2"}])
+def test_the_first_releases_answers_and_verdicts_are_not_paid_for_again(
+    prepare, calibrate, provider, tmp_path, small
+):
+    for name in ("small", "small-2", "large"):
+        provider.script(name, Script(text='{"score": 7}'))
+    rows, models = [SUMS[0], {"prompt": "A poem"}], two_models(provider, **small)
+    first_release().output(tmp_path / "config.yaml", *prepare(rows, "--yes", models=models))
+    paid, graded = len(provider.received), (tmp_path / "data.jsonl").read_text()
+    (tmp_path / "data.jsonl").unlink()
+    assert calibrate(rows, "--yes", models=models)[0] == 0
+    assert (len(provider.received), (tmp_path / "data.jsonl").read_text()) == (paid, graded)
+
+
+def test_the_output_is_its_owners_alone_even_after_a_write_that_was_cut_short(calibrate, tmp_path):
+    (tmp_path / "data.jsonl.part").write_text("cut sh")
+    assert calibrate(SUMS, "--yes")[0] == 0
+    assert sorted(path.name for path in tmp_path.glob("data*")) == ["data.jsonl", "data.jsonl.answers"]
+    assert (tmp_path / "data.jsonl").stat().st_mode & 0o777 == 0o600
 
 
 def test_a_file_saved_on_windows_reads_the_same(calibrate, tmp_path):

@@ -1,0 +1,97 @@
+import pytest
+
+from tests.support.core import LARGE, MEDIUM, SMALL, config_of
+from turnout_cli.check_notes import application_notes, notes_text
+
+WRITTEN = {"routing": {"baseline_model": "large"}}
+BATCH = {"name": "batch", "baseline_model": "medium", "models": ["medium"]}
+
+
+def notes_of(config):
+    return {name: application_notes(config, each) for name, each in config.applications.items()}
+
+
+def warnings_of(*rules, small=SMALL):
+    config = config_of([small, MEDIUM, LARGE], rules, applications=[BATCH], **WRITTEN)
+    return {name: each.warnings for name, each in notes_of(config).items()}
+
+
+def pinned(model, *chain, **more):
+    return {"id": "eu", "pinned": True, "action": {"model": model, "fallback_chain": list(chain)}, **more}
+
+
+def test_support_that_no_request_needs_is_named():
+    config = config_of([{**SMALL, "supports": ["function-calling", "vision"]}, LARGE])
+    assert any(
+        note.startswith("small supports function_calling, but") for note in notes_of(config)["default"].notes
+    )
+
+
+def test_a_baseline_that_is_not_written_is_said_to_be_remembered():
+    (warning,) = notes_of(config_of())["default"].warnings
+    assert "the dearest model at the first start (today large) and is remembered" in warning
+    assert notes_of(config_of(**WRITTEN))["default"].warnings == []
+
+
+def test_a_model_dearer_than_an_applications_baseline_is_said_never_to_be_preferred():
+    found = notes_of(config_of(applications=[{"name": "batch", "baseline_model": "small"}], **WRITTEN))
+    (warning,) = found["batch"].warnings
+    assert warning.startswith("Dearer than the baseline, small, and so never preferred: large.")
+    assert found["default"].warnings == []
+
+
+def test_a_param_that_is_text_but_reads_as_a_number_is_named():
+    small = {**SMALL, "params": {"temperature": "0,2", "top_p": 0.9, "reasoning_effort": "low"}}
+    assert warnings_of(small=small)["default"] == [
+        "params.temperature of small is sent as the text '0,2', not as a number or flag."
+    ]
+
+
+def test_a_pinned_rule_is_said_to_refuse_what_its_models_cannot_take():
+    small = {
+        **SMALL,
+        "supports": ["json_schema", "audio", "video", "documents", "reasoning", "builtin_tools"],
+    }
+    assert warnings_of(pinned("small"), small=small) == {
+        "default": [
+            "The pinned rule eu has no fallback_chain, so its requests fail whenever small does.",
+            "The pinned rule eu refuses requests that need what is not under the supports of small: "
+            "tools, vision.",
+        ],
+        "batch": [
+            "The pinned rule eu refuses all that it matches, since it names only small, "
+            "outside the application's models."
+        ],
+    }
+
+
+def test_a_pinned_rule_that_falls_back_to_the_baseline_refuses_nothing():
+    assert warnings_of(pinned("medium", "large")) == {
+        "default": [],
+        "batch": ["The pinned rule eu cannot use large, outside the application's models."],
+    }
+
+
+@pytest.mark.parametrize(
+    ("condition", "reaches_batch"),
+    [
+        ({"application": "default"}, False),
+        ({"NOT": {"application": "batch"}}, False),
+        ({"NOT": {"application": "batch", "region": "eu"}}, True),
+        ({"NOT": {"NOT": {"application": "default"}}}, False),
+        ({"region": "eu"}, True),
+    ],
+)
+def test_a_rule_is_weighed_only_for_applications_that_it_or_its_parent_can_match(condition, reaches_batch):
+    parent = {"id": "parent", "condition": condition, "action": {"model": "large"}}
+    for rules in ([pinned("small", condition=condition)], [parent, pinned("small", parent="parent")]):
+        assert bool(warnings_of(*rules)["batch"]) == reaches_batch
+
+
+def test_a_hundred_applications_that_are_alike_are_described_once():
+    applications = [{"name": f"app-{n}", "baseline_model": "large"} for n in range(99)]
+    applications.append({"name": "odd", "baseline_model": "large", "shadow_mode": {"enabled": True}})
+    lines = list(notes_text(list(notes_of(config_of(applications=applications, **WRITTEN)).values())))
+    assert lines[:2] == ["Baselines:", "  large: every application"]
+    assert lines[-2:] == ["  For odd:", "  - shadow_mode is on: the baseline answers every auto request."]
+    assert len(lines) < 20
