@@ -11,8 +11,8 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from turnout.config.auth import ApiKey
+from turnout.config.catalog import ModelEntry
 from turnout.config.cost import CostRates
-from turnout.config.model import Model
 from turnout.config.rules import Rule
 from turnout.config.settings import Settings
 
@@ -117,7 +117,7 @@ def turnout_values(definitions: dict) -> dict[str, Schema]:
     for setting in SET_BY_THE_CHART:
         *parents, name = setting.split(".")
         reduce(lambda part, parent: part["properties"][parent], parents, config)["properties"].pop(name, None)
-    model = outline(Model, definitions)
+    model = outline(ModelEntry, definitions)
     model["required"].append("endpoint")
     model["properties"]["endpoint"] = matching(r"^[^/]*(//[^/@]*(/.*)?)?$")  # with no password in it
     model["properties"]["api_key_env"] = matching(r"^[A-Za-z_]\w*$")

@@ -35,6 +35,8 @@ costConfig: {}
 # A setting that is a secret must be written as ${NAME}, with NAME given in extraEnv.
 config: {}
 #  routing: {baseline_model: large, quality_floor: 0.995}
+#  applications:
+#    - {name: support, baseline_model: large, models: [small, large], quality_floor: 0.98, budget_usd: 5000}
 #  kafka: {topic_prefix: turnout, partitions: 12, replication_factor: 3}
 
 # ---- Secrets ----
@@ -48,10 +50,11 @@ existingSecret: ""
 # Only gateways get these keys.
 providerSecret: ""
 
-# Who may call models. An entry also takes whatever one of auth.api_keys does, such as `models` and `budget_usd`.
+# Who may call models. An entry also takes whatever one of auth.api_keys does, such as `application` and `budget_usd`.
 apiKeys:
   - name: default
     secretKey: api-key
+#  - {name: support-prod, secretKey: support-key, application: support}
 
 # ---- Kafka ----
 

@@ -18,19 +18,21 @@ tests:
             exp_annotations:
               summary: No gateway can be scraped, so requests may be failing and the other alerts are blind.
 
-  - name: errors count, and refusals do not
+  - name: errors count, refusals do not, and a busy application hides no other's
     interval: 1m
     input_series:
-      - {series: 'router_requests_total{job="turnout", instance="a", status="ok"}', values: 0+90x40}
-      - {series: 'router_requests_total{job="turnout", instance="a", status="refused"}', values: 0+500x40}
-      - {series: 'router_requests_total{job="turnout", instance="a", status="error"}', values: 0+1x20 30+10x20}
+      - {series: 'router_requests_total{job="turnout", application="batch", status="ok"}', values: 0+9000x40}
+      - {series: 'router_requests_total{job="turnout", application="support", status="ok"}', values: 0+90x40}
+      - {series: 'router_requests_total{job="turnout", application="support", status="refused"}', values: 0+500x40}
+      - series: 'router_requests_total{job="turnout", application="support", status="error"}'
+        values: 0+1x20 30+10x20
     alert_rule_test:
       - {alertname: TurnoutRequestsFailing, eval_time: 20m}
       - alertname: TurnoutRequestsFailing
         eval_time: 40m
         exp_alerts:
-          - exp_labels: {job: turnout, severity: critical}
-            exp_annotations: {summary: "10% of requests fail, fallbacks notwithstanding."}
+          - exp_labels: {job: turnout, application: support, severity: critical}
+            exp_annotations: {summary: "10% of the requests of support fail, fallbacks notwithstanding."}
 
   - name: a model that one gateway finds unhealthy
     interval: 1m
@@ -119,21 +121,60 @@ tests:
             exp_annotations: {summary: "Records refused in the last 30 minutes: 3."}
       - {alertname: TurnoutDeadLetters, eval_time: 55m}
 
-  - name: quality is under the floor only when its whole interval is
+  - name: quality is under an application's own floor only when its whole interval is
     interval: 1m
     input_series:
-      - {series: 'router_quality_floor_ratio{job="turnout", instance="a"}', values: 0.995x60}
-      - {series: 'router_quality_floor_ratio{job="turnout", instance="b"}', values: 0.995x60}
-      - {series: 'router_quality_kept_ratio{job="turnout", instance="a", bound="value"}', values: 0.96x60}
-      - {series: 'router_quality_kept_ratio{job="turnout", instance="a", bound="high"}', values: 1.01x30 0.98x30}
-      - {series: 'router_quality_kept_ratio{job="turnout", instance="b", bound="high"}', values: 1.01x30 0.98x30}
+      - {series: 'router_quality_floor_ratio{job="turnout", instance="a", application="support"}', values: 0.995x60}
+      - {series: 'router_quality_floor_ratio{job="turnout", instance="b", application="support"}', values: 0.995x60}
+      - {series: 'router_quality_floor_ratio{job="turnout", instance="a", application="batch"}', values: 0.9x60}
+      - series: 'router_quality_kept_ratio{job="turnout", instance="a", application="support", bound="value"}'
+        values: 0.96x60
+      - series: 'router_quality_kept_ratio{job="turnout", instance="a", application="support", bound="high"}'
+        values: 1.01x30 0.98x30
+      - series: 'router_quality_kept_ratio{job="turnout", instance="b", application="support", bound="high"}'
+        values: 1.01x30 0.98x30
+      - series: 'router_quality_kept_ratio{job="turnout", instance="a", application="batch", bound="high"}'
+        values: 0.93x60
     alert_rule_test:
       - {alertname: TurnoutQualityUnderFloor, eval_time: 30m}
       - alertname: TurnoutQualityUnderFloor
         eval_time: 50m
         exp_alerts:
-          - exp_labels: {job: turnout, severity: critical}
-            exp_annotations: {summary: At best 98% of the baseline's quality is kept.}
+          - exp_labels: {job: turnout, application: support, severity: critical}
+            exp_annotations: {summary: support keeps at best 98% of its baseline's quality.}
+
+  - name: one application's budget runs out just short of 0, and a new period begins
+    interval: 1m
+    input_series:
+      - series: 'router_application_budget_remaining_usd{job="turnout", instance="a", application="batch"}'
+        values: 10-1x9 0.02x10 10x10
+      - series: 'router_application_budget_remaining_usd{job="turnout", instance="a", application="support"}'
+        values: 5000x30
+    alert_rule_test:
+      - {alertname: TurnoutApplicationBudgetLow, eval_time: 9m}
+      - alertname: TurnoutApplicationBudgetLow
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {job: turnout, application: batch, severity: critical}
+            exp_annotations: {summary: batch has 0.02 dollars of its budget left.}
+      - {alertname: TurnoutApplicationBudgetLow, eval_time: 25m}
+
+  - name: a kill switch and a freeze that are left on
+    interval: 4m
+    input_series:
+      - {series: 'router_policy_mode{job="turnout", instance="a", application="batch", mode="baseline"}', values: 1x400}
+      - {series: 'router_policy_mode{job="turnout", instance="a", application="agent", mode="frozen"}', values: 1x400}
+      - {series: 'router_policy_mode{job="turnout", instance="a", application="support", mode="frozen"}', values: 0x400}
+      - {series: 'router_policy_mode{job="turnout", instance="a", application="support", mode="learning"}', values: 1x400}
+    alert_rule_test:
+      - {alertname: TurnoutNotLearning, eval_time: 23h}
+      - alertname: TurnoutNotLearning
+        eval_time: 25h
+        exp_alerts:
+          - exp_labels: {job: turnout, application: agent, mode: frozen, severity: info}
+            exp_annotations: {summary: agent has been in the mode frozen for a day.}
+          - exp_labels: {job: turnout, application: batch, mode: baseline, severity: info}
+            exp_annotations: {summary: batch has been in the mode baseline for a day.}
 
   - name: a failure of the critic that its retry does not mend
     interval: 1m

@@ -4,6 +4,8 @@ import json
 import re
 from pathlib import Path
 
+from prometheus_client import Counter, Gauge
+
 from tests.support.helm import CHART, ROOT, read_yaml, render, run
 from tests.support.prometheus import DASHBOARDS, QUERIES
 from turnout_gateway.telemetry.metrics import DEPLOYMENT_WIDE, Metrics
@@ -40,6 +42,32 @@ def test_no_query_adds_up_a_figure_that_every_replica_reports():
             if found[0] in shared:
                 innermost = re.findall(r"\b(sum|count|max|min|avg)\b", expression[: found.start()])[-1]
                 assert innermost in ("max", "min", "avg"), expression
+
+
+def by_application(expression):
+    """The selectors in it whose metric has a series for each application."""
+    labels = {
+        each._name: each._labelnames for each in vars(Metrics()).values() if isinstance(each, Counter | Gauge)
+    }
+    selectors = re.finditer(r"(router_\w+?)(?:_total)?\{.*?\}", expression)
+    return [found[0] for found in selectors if "application" in labels.get(found[1], ())]
+
+
+def test_a_panel_of_applications_figures_keeps_to_those_chosen_and_names_them():
+    assert by_application(QUERIES["cost-and-quality", "stat", "Saving: $application", "A"])
+    for (dashboard, _, title, _), expression in QUERIES.items():
+        variable = DASHBOARDS[dashboard]["templating"]["list"][-1]
+        name, operator = variable["name"], "=~" if variable.get("multi") else "="
+        for selector in by_application(expression):
+            assert f'application{operator}"${name}"' in selector
+            assert title.endswith(f": ${name}")
+
+
+def test_an_alert_on_applications_figures_names_the_application():
+    for name, rule in RULES.items():
+        assert bool(by_application(rule["expr"])) == (
+            "$labels.application" in rule["annotations"]["summary"]
+        ), name
 
 
 def test_the_chart_ships_those_dashboards_and_rules_with_the_users_changes():

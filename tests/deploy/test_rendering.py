@@ -7,8 +7,10 @@ import pytest
 import trustme
 
 from deploy import chart_schema
-from tests.support.helm import CHART, PRODUCTION, Failed, read_yaml, render, run
+from tests.support.helm import CHART, PRODUCTION, ROOT, Failed, read_yaml, render, run
+from tests.support.kafka import missing
 from tests.support.pods import Release, production_secrets
+from tests.support.release import FIRST_RELEASE
 from turnout.config.load import load_config, require_callable
 from turnout_streams.kafka.connection import security
 
@@ -86,8 +88,8 @@ def test_values_reach_turnout_as_they_were_typed(tmp_path):
     """
     config = gateways_config(render(typed), tmp_path)
     model, (rule,), settings = config.models["007"], config.rules, config.settings
-    assert (model.cost_per_1k_input, model.cost_per_1k_output, model.context_tokens) == (1e-4, 2.5e-7, 10**7)
-    assert model.endpoint == "https://a.example.com/v1?api-version=2025-01-01&x=1"
+    assert (model.prices.input, model.prices.output, model.window_tokens) == (1e-4, 2.5e-7, 10**7)
+    assert model.deployments[0].endpoint == "https://a.example.com/v1?api-version=2025-01-01&x=1"
     assert (rule.id, rule.condition.NOT.region) == ("退款", ("NO",))
     assert list(rule.condition.contains_keywords) == keywords
     assert [(key.name, key.budget_usd) for key in settings.auth.api_keys] == [("团队: 'a'", 25_000_000)]
@@ -96,6 +98,48 @@ def test_values_reach_turnout_as_they_were_typed(tmp_path):
     assert settings.semantics.intents[0].examples == ("第一行\n  second line\n---\nthird",)
     assert (settings.session_stickiness, settings.routing.holdout_rate) == (False, 0)
     assert config.cost.waiting_usd_per_sec == 0
+
+
+def test_applications_and_their_keys_reach_turnout(tmp_path):
+    typed = """
+    models:
+      - {name: small, endpoint: "http://m/v1", cost_per_1k_input: 1, cost_per_1k_output: 1}
+      - {name: large, endpoint: "http://m/v1", cost_per_1k_input: 9, cost_per_1k_output: 9,
+         params: {seed: 12345678}}
+    config:
+      routing: {aliases: {"claude-*": "auto:support"}}
+      applications:
+        - {name: support, baseline_model: large, quality_floor: 0.98, shadow_mode: {enabled: true}}
+        - {name: 2026, baseline_model: small, models: [small], budget_usd: 5000}
+    rules: [{id: a, condition: {application: [support]}, action: {model: small}}]
+    apiKeys:
+      - {name: support-prod, secretKey: support-key, application: support}
+      - {name: nightly, secretKey: nightly-key, application: 2026}
+    """
+    config = gateways_config(render(typed), tmp_path)
+    support, batch, auth = config.application("support"), config.application("2026"), config.settings.auth
+    assert (support.baseline, support.quality_floor, support.shadow_mode.enabled) == ("large", 0.98, True)
+    assert (batch.baseline, list(batch.models), batch.budget_usd) == ("small", ["small"], 5000)
+    assert [key.application for key in auth.api_keys] == ["support", "2026"]
+    assert auth.replicas == 2, "the gateways divide an application's budget as they do a key's"
+    assert json.dumps(config.models["large"].params) == '{"seed": 12345678}'
+
+
+@pytest.mark.parametrize("files", [["values.yaml"], ["values.yaml", "values-production.yaml"]])
+def test_the_first_releases_values_give_a_config_that_loads(tmp_path, files):
+    for name in files:
+        try:
+            (tmp_path / name).write_text(run("git", "show", f"{FIRST_RELEASE}:helm/turnout/{name}", cwd=ROOT))
+        except Failed as error:
+            missing(f"this clone lacks the first release: {error}")
+    manifests = render(None, *(f"--values={tmp_path / name}" for name in files))
+    kafka = {
+        "events-cluster-ca-cert": {"ca.crt": trustme.CA().cert_pem.bytes().decode()},
+        "turnout-kafka": {"password": "a password"},
+    }
+    config = gateways_config(manifests, tmp_path, production_secrets() | kafka)
+    assert list(config.applications) == ["default"]
+    assert len(config.models) == 2
 
 
 def test_production_reaches_kafka_with_tls_and_sasl_from_its_secrets(tmp_path):
@@ -212,6 +256,9 @@ def test_keda_watches_the_workers_group_with_the_releases_credentials():
         ({"config": {"trace_signing_keys": ["written-out"]}}, "trace_signing_keys"),
         ({"apiKeys": [{"name": "a", "secretKey": "a", "key": "written-out"}]}, "key"),
         ({"apiKeys": [{"name": "a", "secretKey": "admin-token"}]}, "admin-token"),
+        ({"apiKeys": [{"name": "a", "secretKey": "a", "application": "suport"}]}, "application suport"),
+        ({"config": {"applications": [{"name": "a"}]}}, "baseline_model"),
+        ({"config": {"applications": [{"name": "a", "baseline_model": "m", "floor": 0.9}]}}, "floor"),
         ({"models": [MODEL | {"api_key": "written-out"}]}, "api_key"),
         ({"models": [MODEL | {"endpoint": "https://me:written-out@m/v1"}]}, "endpoint"),
         ({"models": [MODEL | {"api_key_env": "M_KEY"}]}, "providerSecret"),

@@ -21,6 +21,7 @@ from turnout_streams.kafka.offline import with_cluster
 from turnout_streams.kafka.topics import Message
 
 QUICK = {"rule_engine": {"rule_update_interval_sec": 1}, "evolution_agent": {"silent_period_sec": 0}}
+BATCH = {"name": "batch", "baseline_model": "small", "quality_floor": 0.9, "budget_usd": 100}
 PROBES = ("startupProbe", "readinessProbe", "livenessProbe")
 
 
@@ -72,7 +73,12 @@ class Production:
         kafka = {**self._kafka, "replication_factor": 1}
         values = {
             "kafka": {"bootstrapServers": kafka.pop("bootstrap_servers")},
-            "config": {**QUICK, "kafka": kafka, "routing": {"holdout_rate": 0.4, **routing}},
+            "config": {
+                **QUICK,
+                "kafka": kafka,
+                "routing": {"holdout_rate": 0.4, **routing},
+                "applications": [BATCH],
+            },
             "worker": {"replicas": 1},
             "serviceMonitor": {"interval": "1s"},
         }
@@ -148,6 +154,14 @@ def test_every_dashboard_query_returns_data(site):
         assert site.prometheus.values(selector.replace('status="error"', 'status="ok"')), selector
 
 
+def test_a_panel_shows_the_chosen_application_alone(site):
+    floor = QUERIES[
+        "cost-and-quality", "timeseries", "Quality kept, with its 95% interval: $application", "B"
+    ]
+    assert [site.prometheus.values(floor, name) for name in ("default", "batch")] == [[0.995], [0.9]]
+    assert site.prometheus.stat("cost-and-quality", "Saved today: $application", "batch") == 0
+
+
 def test_lag_rises_when_the_workers_stop_and_is_counted_once(site):
     def lag():
         return site.prometheus.stat("pipeline", "Lag")
@@ -178,7 +192,7 @@ def test_the_daily_report_lands_on_the_claim(site):
 
 def test_a_reload_that_reaches_an_old_pod_does_not_undo_an_upgrade(site):
     def floor(gateway):
-        return call(gateway, "admin-token", "/api/v1/evidence").json()["quality_floor"]
+        return call(gateway, "admin-token", "/api/v1/evidence?application=default").json()["quality_floor"]
 
     with site.release("second", quality_floor=0.9) as upgraded:
         old, new = site.gateways[0], upgraded.pod("gateway")

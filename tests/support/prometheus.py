@@ -28,15 +28,16 @@ class Prometheus:
         assert answer.is_success, answer.text
         return answer.json()["data"]
 
-    def values(self, expression):
+    def values(self, expression, application="default"):
         """Fills in Grafana's variables: the job as its drop-down would, from the series that it names."""
+        expression = expression.replace("$applications", ".*").replace("$application", application)
         jobs = self.get("label/job/values", **{"match[]": "router_policy_version"})
         expression = expression.replace("$job", "".join(jobs)).replace("$__rate_interval", "5m")
         return [float(series["value"][1]) for series in self.get("query", query=expression)["result"]]
 
-    def stat(self, dashboard, title):
+    def stat(self, dashboard, title, application="default"):
         """The one number that a stat panel shows, or None."""
-        (value,) = self.values(QUERIES[dashboard, "stat", title, "A"]) or [None]
+        (value,) = self.values(QUERIES[dashboard, "stat", title, "A"], application) or [None]
         return value
 
 

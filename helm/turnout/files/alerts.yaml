@@ -13,13 +13,15 @@ groups:
 
       - alert: TurnoutRequestsFailing
         expr: |
-          sum by (job) (rate(router_requests_total{job="turnout", status="error"}[5m]))
-            / sum by (job) (rate(router_requests_total{job="turnout", status=~"ok|error"}[5m]))
+          sum by (job, application) (rate(router_requests_total{job="turnout", status="error"}[5m]))
+            / sum by (job, application) (rate(router_requests_total{job="turnout", status=~"ok|error"}[5m]))
             > 0.05
         for: 10m
         labels: {severity: critical}
         annotations:
-          summary: "{{ $value | humanizePercentage }} of requests fail, fallbacks notwithstanding."
+          summary: >-
+            {{ $value | humanizePercentage }} of the requests of {{ $labels.application }} fail,
+            fallbacks notwithstanding.
 
       - alert: TurnoutModelUnhealthy
         expr: min by (job, model) (router_model_healthy{job="turnout"}) == 0
@@ -77,12 +79,35 @@ groups:
 
       - alert: TurnoutQualityUnderFloor
         expr: |
-          max by (job) (router_quality_kept_ratio{job="turnout", bound="high"})
-            < min by (job) (router_quality_floor_ratio{job="turnout"})
+          max by (job, application) (router_quality_kept_ratio{job="turnout", bound="high"})
+            < min by (job, application) (router_quality_floor_ratio{job="turnout"})
         for: 15m
         labels: {severity: critical}
         annotations:
-          summary: At best {{ $value | humanizePercentage }} of the baseline's quality is kept.
+          summary: "{{ $labels.application }} keeps at best {{ $value | humanizePercentage }} of its baseline's quality."
+
+      # Requests are refused once the rest would not pay for one, so what is left may never reach 0.
+      - alert: TurnoutApplicationBudgetLow
+        expr: |
+          min by (job, application) (router_application_budget_remaining_usd{job="turnout"})
+            <= 0.05 * max by (job, application) (
+              max_over_time(router_application_budget_remaining_usd{job="turnout"}[1d])
+            )
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: '{{ $labels.application }} has {{ $value | printf "%.2f" }} dollars of its budget left.'
+
+      - alert: TurnoutNotLearning
+        expr: |
+          max by (job, application, mode) (
+            router_policy_mode{job="turnout", mode!="learning"}
+              unless on (instance) router_degraded{job="turnout"} == 1
+          ) == 1
+        for: 24h
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.application }} has been in the mode {{ $labels.mode }} for a day."
 
       - alert: TurnoutCriticFailed
         expr: max by (job) (router_critic_failed{job="turnout"}) == 1

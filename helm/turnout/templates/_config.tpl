@@ -53,7 +53,7 @@ kafka:
 auth:
   admin_token: ${TURNOUT_ADMIN_TOKEN}
   {{- /* Only budgets need the count. Without them, a change of replicas should roll nothing. */}}
-  {{- if contains "\"budget_usd\":" (toJson .Values.apiKeys) }}
+  {{- if contains "\"budget_usd\":" (toJson (list .Values.apiKeys (.Values.config | default dict).applications)) }}
   replicas: {{ $gateway.autoscaling.enabled | ternary $gateway.autoscaling.maxReplicas $gateway.replicas | max 1 }}
   {{- end }}
   api_keys:

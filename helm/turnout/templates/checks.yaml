@@ -22,6 +22,16 @@
 {{- end -}}
 
 {{- $settings := include "turnout.settings" . | fromJson -}}
+{{- $applications := list "default" -}}
+{{- range $settings.applications -}}
+{{- $applications = append $applications (toString .name) -}}
+{{- end -}}
+{{- range .Values.apiKeys -}}
+{{- if and .application (not (has (toString .application) $applications)) -}}
+{{- fail (printf "apiKeys: %v names the application %v, which is not in config.applications" .name .application) -}}
+{{- end -}}
+{{- end -}}
+
 {{- $worker := .Values.worker -}}
 {{- $partitions := $settings.kafka.partitions | default 6 | int -}}
 {{- $workers := $worker.keda.enabled | ternary $worker.keda.maxReplicas $worker.replicas | int -}}
