@@ -71,3 +71,87 @@ def test_it_asks_for_the_admin_token_where_one_is_set(page, tmp_path):
         page.get_by_label("Admin token").fill("the-token")
         page.keyboard.press("Enter")
         expect(page.get_by_text("Saving against large")).to_be_visible()
+
+
+@pytest.fixture
+def shared_gateway(tmp_path):
+    """`default` is compared with large, and `batch` with small."""
+    batch = {"name": "batch", "baseline_model": "small", "quality_floor": 0.9}
+    settings = {**SETTINGS, "applications": [batch]}
+    rule = {"id": "nightly", "condition": {"application": "batch"}, "action": {"model": "small"}}
+    with Provider() as provider, in_thread(tmp_path, two_models(provider), settings, [rule]) as running:
+        yield running
+
+
+def modes(gateway):
+    return {each["name"]: each["mode"] for each in gateway.admin.get("/api/v1/applications").json()}
+
+
+def test_with_one_application_there_is_nothing_to_choose(page, gateway):
+    page.goto(f"{gateway.url}/console")
+    expect(page.get_by_text("Saving against large")).to_be_visible()
+    expect(page.locator("#scope")).to_be_hidden()
+
+
+def test_the_chosen_application_is_in_the_address_and_scopes_the_figures(page, shared_gateway):
+    answers = [shared_gateway.chat(model="auto:batch") for _ in range(3)]
+    page.goto(f"{shared_gateway.url}/console")
+    chooser, figures = page.get_by_label("Application", exact=True), page.locator("#figures")
+    chooser.select_option("batch")
+    expect(page).to_have_url(f"{shared_gateway.url}/console?application=batch")
+    for text in ("Saving against small", "The floor is 90.0%", "3 requests, whose tokens"):
+        expect(figures).to_contain_text(text)
+    expect(page.locator("#rules")).to_contain_text("nightlyapplication is batch")
+    page.get_by_label("Prompt").fill("Prove that there are infinitely many primes.")
+    page.get_by_role("button", name="Explain").click()
+    expect(page.locator("#route")).to_contain_text("Modelsmall")
+
+    page.go_back()
+    expect(chooser).to_have_value("default")
+    for text in ("Saving against large", "The floor is 99.5%", "0 requests, whose tokens"):
+        expect(figures).to_contain_text(text)
+    expect(page.locator("#rules")).to_contain_text("No rules yet")
+    page.get_by_label("Trace id").fill(answers[0].headers["x-router-trace-id"])
+    page.get_by_role("button", name="Look up").click()
+    expect(page.locator("#trace")).to_contain_text("Applicationbatch")
+
+
+def test_an_unknown_application_gets_no_others_figures(page, shared_gateway):
+    page.goto(f"{shared_gateway.url}/console?application={MARKUP}")
+    expect(page.locator("#alerts")).to_contain_text(f"No application is named {MARKUP}")
+    expect(page.locator("main")).to_be_hidden()
+    page.get_by_label("Application", exact=True).select_option("default")
+    expect(page.get_by_text("Saving against large")).to_be_visible()
+
+
+def test_the_kill_switch_says_whether_it_covers_one_application_or_all(page, shared_gateway):
+    asked = []
+    page.on("dialog", lambda dialog: asked.append(dialog.message) or dialog.accept())
+    page.goto(f"{shared_gateway.url}/console?application=batch")
+    page.get_by_role("button", name="Baseline only").click()
+    expect(page.locator("#alerts")).to_contain_text("The kill switch is on for batch alone")
+    assert modes(shared_gateway) == {"default": "learning", "batch": "baseline"}
+    page.get_by_label("Set the mode for all").check()
+    page.get_by_role("button", name="Baseline only").click()
+    expect(page.locator("#alerts")).to_contain_text("The kill switch is on for all 2 applications")
+    assert modes(shared_gateway) == {"default": "baseline", "batch": "baseline"}
+    for change in ("All applications: set mode baseline", "batch: set mode baseline"):
+        expect(page.locator("#changes")).to_contain_text(change)
+    assert asked == [
+        "Send every routed request of batch alone to its baseline?",
+        "Send every routed request of all 2 applications to its baseline?",
+    ]
+
+
+def test_a_rollback_freezes_only_the_chosen_application(page, shared_gateway):
+    def version():
+        shared_gateway.chat(model="auto:batch")
+        return shared_gateway.admin.get("/api/v1/evolution/status?application=batch").json()["policy_version"]
+
+    eventually(lambda: version() >= 3)
+    page.on("dialog", lambda dialog: dialog.accept())
+    page.goto(f"{shared_gateway.url}/console?application=batch")
+    page.get_by_label("Only versions in which something moved").uncheck()
+    page.get_by_role("button", name="Roll back to version 2", exact=True).dispatch_event("click")
+    expect(page.locator("#alerts")).to_contain_text("The policy of batch is frozen at version 2.")
+    assert modes(shared_gateway) == {"default": "learning", "batch": "frozen"}

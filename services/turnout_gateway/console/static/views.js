@@ -55,8 +55,9 @@ export function models(evidence, width) {
   ];
 }
 
-function condition({ intent, contains_keywords: keywords, prompt_length_chars: length, region, NOT }) {
+function condition({ application, intent, contains_keywords: keywords, prompt_length_chars: length, region, NOT }) {
   const tests = [
+    application && `application is ${application.join(" or ")}`,
     intent && `intent is ${intent.join(" or ")}`,
     keywords && `contains ${keywords.join(" or ")}`,
     length && `${length.min ?? 0} ${length.max == null ? "or more" : `to ${length.max}`} characters`,
@@ -66,7 +67,9 @@ function condition({ intent, contains_keywords: keywords, prompt_length_chars: l
   return tests.filter(Boolean).join(", and ") || "always";
 }
 
-export function rules([written, stats]) {
+export function rules([written, allStats], application) {
+  const others = new Set(written.filter((rule) => rule.condition?.application?.includes(application) === false).map(({ id }) => id));
+  const stats = allStats.filter(({ id }) => !others.has(id));
   if (!stats.length) return note("No rules yet. They come from your rules file, from capabilities, and from learning.");
   const conditions = new Map(written.map((rule) => [rule.id, condition(rule.condition ?? {})]));
   return table(stats, {
@@ -107,17 +110,33 @@ export function pipeline(status) {
   });
 }
 
-export function changes(entries) {
+export function changes(entries, isAlone) {
   if (!entries.length) return note("Nobody has changed anything through the API.");
-  return entries.slice(0, 20).map((entry) => html("p", {}, entry.summary, " ", html("span", { class: "note" }, time(entry.time))));
+  const whose = (entry) => !isAlone && `${entry.application ?? "All applications"}: `;
+  return entries.slice(0, 20).map((entry) => html("p", {}, whose(entry), entry.summary, " ", html("span", { class: "note" }, time(entry.time))));
 }
 
-export function alerts(status) {
+export function choices(names, chosen) {
+  const options = names.map((name) => html("option", name === chosen ? { value: name, selected: "" } : { value: name }, name));
+  return names.includes(chosen) ? options : [html("option", { value: chosen, selected: "", disabled: "" }, "Choose"), ...options];
+}
+
+function killSwitch(application, modes) {
+  const on = modes.filter(({ mode }) => mode === "baseline").map(({ name }) => name);
+  if (!on.includes(application)) return null;
+  if (modes.length === 1) return "The kill switch is on: every routed request gets the baseline.";
+  const some = on.length === 1 ? `${application} alone` : `${application} and ${on.length - 1} more, not all`;
+  const covered = on.length === modes.length ? `all ${modes.length} applications` : some;
+  return `The kill switch is on for ${covered}: every routed request gets its application's baseline.`;
+}
+
+export function alerts(status, application, modes) {
+  const policy = modes.length === 1 ? "The policy" : `The policy of ${application}`;
   const texts = [
     status.degraded && `Degraded: ${status.degraded}`,
     status.config_problem,
-    status.mode === "baseline" && "The kill switch is on: every routed request gets the baseline.",
-    status.mode === "frozen" && `The policy is frozen at version ${status.policy_version}. Choose Learning to go on.`,
+    killSwitch(application, modes),
+    status.mode === "frozen" && `${policy} is frozen at version ${status.policy_version}. Choose Learning to go on.`,
     status.unhealthy_models.length && `Unhealthy, and last in line: ${status.unhealthy_models.join(", ")}.`,
     ...status.notices.map((notice) => `Turnout has retreated: ${notice.message}.`),
   ];
@@ -137,8 +156,9 @@ export function route(decision) {
   });
 }
 
-export function trace(found) {
+export function trace(found, isAlone) {
   return facts({
+    Application: !isAlone && found.application,
     Model: html("strong", {}, found.model),
     Reason: found.reason,
     Rule: found.rule_id,
