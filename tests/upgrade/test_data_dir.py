@@ -86,9 +86,15 @@ def upgraded(original, tmp_path_factory):
         yield SimpleNamespace(**vars(site), gateway=gateway, after=observe(gateway, site.past))
 
 
+def without_advice(ledger):
+    """Advice is not stored: each release words its own, for its own settings."""
+    wastes = [{name: waste[name] for name in waste.keys() - {"advice"}} for waste in ledger["largest_waste"]]
+    return ledger | {"largest_waste": wastes}
+
+
 class TestAfterACleanStop(OpensWhole):
     def test_the_whole_ledger_is_the_same(self, upgraded):
-        before, after = upgraded.past.seen.ledger, upgraded.after.ledger
+        before, after = without_advice(upgraded.past.seen.ledger), upgraded.after.ledger
         assert cut_to(before, after) == before
         assert after["gaps"] == {}
 
@@ -96,7 +102,8 @@ class TestAfterACleanStop(OpensWhole):
 def test_the_ledger_can_be_printed_before_any_new_gateway_has_started(site):
     days = ("--from", DAYS["from"], "--to", DAYS["to"])
     printed = json.loads(working_tree().output(site.config, "report", "ledger", *days, "--json"))
-    assert cut_to(site.past.seen.ledger, printed) == site.past.seen.ledger
+    before = without_advice(site.past.seen.ledger)
+    assert cut_to(before, printed) == before
 
 
 def test_a_policy_that_was_rolled_back_stays_frozen_until_learning_is_resumed(site):

@@ -143,7 +143,7 @@ class Usage(_message.Message):
     def __init__(self, input_tokens: _Optional[int] = ..., cached_tokens: _Optional[int] = ..., output_tokens: _Optional[int] = ..., reasoning_tokens: _Optional[int] = ..., estimated: _Optional[bool] = ...) -> None: ...
 
 class Decision(_message.Message):
-    __slots__ = ("model", "fallback_chain", "reason", "rule_id", "intent", "intent_vector", "probabilities", "ineligible")
+    __slots__ = ("model", "fallback_chain", "reason", "rule_id", "intent", "intent_vector", "probabilities", "ineligible", "application")
     class IntentVectorEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -173,6 +173,7 @@ class Decision(_message.Message):
     INTENT_VECTOR_FIELD_NUMBER: _ClassVar[int]
     PROBABILITIES_FIELD_NUMBER: _ClassVar[int]
     INELIGIBLE_FIELD_NUMBER: _ClassVar[int]
+    APPLICATION_FIELD_NUMBER: _ClassVar[int]
     model: str
     fallback_chain: _containers.RepeatedScalarFieldContainer[str]
     reason: str
@@ -181,7 +182,8 @@ class Decision(_message.Message):
     intent_vector: _containers.ScalarMap[str, float]
     probabilities: _containers.ScalarMap[str, float]
     ineligible: _containers.ScalarMap[str, str]
-    def __init__(self, model: _Optional[str] = ..., fallback_chain: _Optional[_Iterable[str]] = ..., reason: _Optional[str] = ..., rule_id: _Optional[str] = ..., intent: _Optional[str] = ..., intent_vector: _Optional[_Mapping[str, float]] = ..., probabilities: _Optional[_Mapping[str, float]] = ..., ineligible: _Optional[_Mapping[str, str]] = ...) -> None: ...
+    application: str
+    def __init__(self, model: _Optional[str] = ..., fallback_chain: _Optional[_Iterable[str]] = ..., reason: _Optional[str] = ..., rule_id: _Optional[str] = ..., intent: _Optional[str] = ..., intent_vector: _Optional[_Mapping[str, float]] = ..., probabilities: _Optional[_Mapping[str, float]] = ..., ineligible: _Optional[_Mapping[str, str]] = ..., application: _Optional[str] = ...) -> None: ...
 
 class FeedbackRequest(_message.Message):
     __slots__ = ("trace_id", "quality_score", "redundancy_score", "event", "dwell_ms", "event_id", "timestamp")

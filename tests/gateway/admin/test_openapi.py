@@ -36,9 +36,11 @@ def test_every_answer_has_a_schema(gateway):
         assert status == "204" or all(kind["schema"] for kind in answer["content"].values()), (method, path)
 
 
-def test_every_admin_operation_wants_the_admin_token_and_no_api_key_will_do(gateway):
+def test_every_admin_operation_wants_the_admin_token_and_a_key_with_no_application_will_not_do(gateway):
     admin = [
-        (method, path) for method, path, op in operations(gateway) if op["security"] == [{"adminToken": []}]
+        (method, path)
+        for method, path, op in operations(gateway)
+        if {"adminToken": []} in op["security"] and path != "/api/v1/route"
     ]
     assert len(admin) >= 23
     for method, path in admin:

@@ -58,7 +58,7 @@ def test_real_requests_reach_the_reports_the_evidence_and_the_metrics(day):
     today = day.admin.get("/api/v1/evidence").json()["today"]
     assert [today[chooser]["cost_usd"] for chooser in ("routed", "pinned", "named")] == [0, 0.02, 0.004]
     assert day.metric("router_today_cost_usd") == approx(0.024)
-    assert day.metric("router_today_traces", result="rated") == 2
+    assert day.metric("router_today_traces", result="rated") == 1  # "redundant" says nothing of quality
     page = day.admin.get("/reports/daily-cost-breakdown.md")
     assert page.headers["content-type"] == "text/markdown; charset=utf-8"
     assert "&lt;b&gt;faq&lt;/b&gt;: 1 answer rated redundant" in page.text

@@ -47,7 +47,9 @@ def test_an_override_holds_until_it_expires_or_is_deleted(gateway, clock):
         True,
     )
     clock.ahead_sec = 1801
-    assert gateway.admin.get(OVERRIDE).json() == [{"intent": "visa", "model": "large", "expires_at": None}]
+    assert gateway.admin.get(OVERRIDE).json() == [
+        {"intent": "visa", "model": "large", "expires_at": None, "application": "default"}
+    ]
     assert [gateway.admin.delete(f"{OVERRIDE}/{name}").status_code for name in ("VISA", "tax-law")] == [
         204,
         404,
@@ -71,7 +73,11 @@ def test_bad_steering_names_the_field_and_is_not_recorded(gateway):
 
 def test_a_rollback_holds_through_updates_and_the_kill_switch_until_learning_resumes(gateway):
     updates_pass(gateway, 3)
-    assert gateway.admin.post(ROLLBACK, json={"version": 2}).json() == {"mode": "frozen", "policy_version": 2}
+    assert gateway.admin.post(ROLLBACK, json={"version": 2}).json() == {
+        "mode": "frozen",
+        "policy_version": 2,
+        "application": "default",
+    }
     updates_pass(gateway)
     assert gateway.chat().headers["x-router-policy-version"] == "2"
     versions = gateway.admin.get("/api/v1/policy/versions").json()

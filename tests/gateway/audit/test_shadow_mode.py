@@ -116,7 +116,9 @@ def test_judged_answers_are_evidence(tmp_path, provider, score, least, most):
         report(gateway, pairs=120)
         trace = gateway.on_loop(lambda inner: inner.transport.trace(answer.headers["x-router-trace-id"]))
         shares = gateway.on_loop(
-            lambda inner: inner.stages.decider.router.policy.distribution(trace.request.situation)
+            lambda inner: inner.stages.decider.router.policy(
+                inner.config.application("default")
+            ).distribution(trace.request.situation)
         )
     assert least <= shares.get("small", 0) <= most
 

@@ -3,6 +3,7 @@ import msgspec
 from tests.support.gateway import eventually
 from tests.support.provider import Script
 from tests.support.sink import sink
+from turnout.policy.records import PolicyRecord
 from turnout.policy.snapshot import Notice, Snapshot
 
 
@@ -46,3 +47,22 @@ def test_each_retreat_is_posted_once_and_again_if_the_webhook_failed(start):
         publish(101, "first", "second")
         eventually(lambda: gateway.metric("router_notifications_total", result="sent") >= 2)
     assert [each["id"] for each in notified(hook)] == ["first", "first", "second"]
+
+
+def test_the_same_retreat_in_two_applications_is_shown_and_posted_for_each(start):
+    notice = Notice(id="worse", time_ms=1, kind="model_worse", model="small", message="Worse.")
+    applications = [{"name": "support", "baseline_model": "large"}]
+    with sink() as hook:
+        gateway = start({"observability": {"webhook_url": hook.url}, "applications": applications})
+        for name in ("default", "support"):
+            record = PolicyRecord.of(
+                "version", name, 100, Snapshot(application=name, version=100, notices=(notice,))
+            )
+            gateway.on_loop(lambda it, record=record: it.shared.read_policy(*record))
+        eventually(lambda: len(hook.bodies) == 2)
+    assert {(each["application"], each["text"]) for each in notified(hook)} == {
+        ("default", "default: Worse."),
+        ("support", "support: Worse."),
+    }
+    assert len({each["id"] for each in notified(hook)}) == 2
+    assert [each["application"] for each in gateway.status()["notices"]] == ["default", "support"]

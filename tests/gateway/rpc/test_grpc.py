@@ -17,6 +17,7 @@ from turnout.domain.errors import TurnoutError
 KEY, SMALL_KEY = "client-key-0123456789abcdef", "small-key-0123456789abcdef"
 SETTINGS = {
     "server": {"grpc_port": 0},
+    "applications": [{"name": "batch", "baseline_model": "small"}],
     "auth": {
         "admin_token": "admin-token-0123456789abcdef",
         "api_keys": [{"name": "app", "key": KEY}, {"name": "thrifty", "key": SMALL_KEY, "models": ["small"]}],
@@ -87,6 +88,16 @@ def test_route_gives_the_decision_that_http_gives(client, provider, gateway):
     assert dict(decision.intent_vector) == over_http["intent_vector"]
     assert dict(decision.ineligible) == over_http["ineligible"]
     assert not provider.received
+
+
+def test_the_model_names_the_application(client, gateway):
+    assert call(client, "Route", model="auto:batch").application == "batch"
+    assert (
+        gateway.trace(call(client, "Complete", model="auto:batch").routing.trace_id)["application"] == "batch"
+    )
+    with pytest.raises(grpc.RpcError, match="payroll") as caught:
+        call(client, "Complete", model="auto:payroll")
+    assert caught.value.code() == grpc.StatusCode.NOT_FOUND
 
 
 def test_a_keys_model_list_binds_and_an_error_carries_its_retry_after(modules, provider, tmp_path):

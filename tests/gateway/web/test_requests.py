@@ -4,11 +4,10 @@ import json
 import openai
 import pytest
 
+from tests.support.billing import report
 from tests.support.gateway import eventually, model, two_models
 from tests.support.provider import Script, Tokens
 from tests.support.wire import ANSWER_HEADERS, BODIES, HELLO, chat_head, connect, read_until, send_chat
-from turnout.domain.account_rows import spend_by_key
-from turnout.domain.times import DAY_MS
 from turnout_gateway.dialects.request import ChatRequest
 from turnout_gateway.web import protocol
 
@@ -47,10 +46,8 @@ def test_embeddings_go_to_the_named_model_and_into_the_accounts(start, provider)
     assert len(answer.parse().data) == 2
     trace = gateway.trace(answer)
     assert (trace["model"], trace["cost_usd"], trace["baseline_cost_usd"]) == ("vectors", 0.001, 0.001)
-    spend = eventually(
-        lambda: gateway.on_loop(lambda it: spend_by_key(it.shared.day(it.clock.now_ms() // DAY_MS)))
-    )
-    assert spend == {"": 0.001}
+    [entry] = eventually(lambda: report(gateway, "ledger")["entries"])
+    assert (entry["application"], entry["model"], entry["cost_usd"]) == ("default", "vectors", 0.001)
     assert gateway.http.post("/v1/embeddings", json={"model": "auto", "input": "a"}).status_code == 400
     assert gateway.chat(model="vectors").status_code == 400
 
