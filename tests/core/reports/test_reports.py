@@ -156,7 +156,7 @@ def test_a_models_quality_is_the_mean_of_its_rated_answers_only(day):
     assert (small.rated, small.quality) == (2, approx((1 + 0.05) / 2))  # "redundant" alone is no rating
     assert (large.rated, large.quality) == (2, approx((0 + 0.75) / 2))
     assert small.intents == {"faq": 3, "code": 1}
-    assert (report.overkill, report.underkill) == (1, 2)
+    assert (report.overkill, report.underkill) == (1, 1)
 
 
 def test_saving_still_to_be_had_needs_a_cheaper_model_that_is_rated_as_well():

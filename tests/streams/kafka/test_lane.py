@@ -9,9 +9,10 @@ import pytest
 
 from tests.support.gateway import eventually
 from tests.support.kafka import deployment
+from turnout.pipeline.driver import Driver
 from turnout_streams.kafka.cluster import Shard
 from turnout_streams.kafka.dead_letters import read_letters
-from turnout_streams.kafka.intake import Input
+from turnout_streams.kafka.intake import Input, dead_letter
 from turnout_streams.kafka.lane import Lane
 from turnout_streams.kafka.topics import Message
 
@@ -27,14 +28,18 @@ class Notebook:
 
     seen = b""
 
-    def __init__(self, store):
-        self._store = store
+    def __init__(self, store, set_aside):
+        self._store, self._driver = store, Driver(set_aside)
 
     def take(self, record, now_ms):
+        rejected = self._driver.take(record.offset, self._noted(record), now_ms)
+        return [dead_letter(record, each.refused) for each in rejected]
+
+    def _noted(self, record):
         self._store.put("notes", (self._store.get("notes") or b"") + record.value)
         if record.value == b"!":
             raise ZeroDivisionError
-        return []
+        yield from ()
 
     def tick(self, now_ms, *, caught_up, last):
         Notebook.seen = self._store.get("notes")
@@ -75,7 +80,7 @@ def test_a_long_recovery_counts_as_progress_and_a_hung_update_does_not(site):
     recounted, updated = threading.Event(), threading.Event()
 
     class Slow(Notebook):
-        def __init__(self, store):
+        def __init__(self, *_):
             recounted.wait()
 
         def tick(self, *_, **__):
