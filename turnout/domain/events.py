@@ -58,8 +58,11 @@ class Situation(Record, frozen=True, kw_only=True):
     rule_id: str | None = None
     observed: bool = False
     """Whether that rule is in observation."""
-    rule_edition: str = ""
-    """Changes when the rule is rewritten or its bounds move far, since its old ratings then mislead."""
+    excluded: tuple[str, ...] = ()
+    """The application's models that are not among `eligible`."""
+    tools: bool = False
+    lean: float = 0.0
+    """How much better than usual the critic expects the other models to do here, beside the baseline."""
     needs: tuple[float, ...] = ()
     """Reasoning, knowledge, generation and realtime."""
     features: bytes = b""
@@ -73,13 +76,17 @@ class Situation(Record, frozen=True, kw_only=True):
 class Forecast(Record, frozen=True, kw_only=True):
     """What the policy expected of a request before it was answered."""
 
-    quality: float | None = None
-    """Of the chosen model, if it had enough ratings on such requests."""
-    correction: float = 0.0
-    """The critic's part in the quality that was expected of the chosen model."""
-    baseline_quality: float = 0.75
-    baseline_cost_usd: float = 0.0
-    holdout_rate: float = 0.0
+    baseline: str = ""
+    """The application's, whether or not it could answer."""
+    level: float | None = None
+    gaps: dict[str, float] = {}
+    """The baseline's quality, and the gaps of the models that had a chance, where they were firmly known."""
+    typical_usd: float = 0.0
+    """The baseline's price for this prompt with a typical answer."""
+    warm_share: float = 0.0
+    """Of the prompt: what the baseline would have read from its cache, had it been sent every request."""
+    sent_share: float = 0.0
+    """Of the prompt: what the baseline has just been sent in fact."""
 
 
 class RequestEvent(Event, frozen=True, kw_only=True, tag="request"):
@@ -163,7 +170,7 @@ class ResponseEvent(Event, frozen=True, kw_only=True, tag="response"):
     cost_usd: float = 0.0
     """Of all the attempts."""
     baseline_cost_usd: float = 0.0
-    """The answer's usage at the baseline's prices."""
+    """The answer's tokens at the baseline's prices, with its cache as warm as it would have been."""
     output_cost_usd: float = 0.0
     """The part of the answer's cost that its output tokens make up."""
     uncached_cost_usd: float = 0.0
@@ -269,7 +276,6 @@ class Stay(Event, frozen=True, kw_only=True, tag="stay"):
     """A pinned rule put it there, so its later turns are reported with the pins."""
     intent: str = ""
     """This and the rest are from the situation of the turn that was drawn."""
-    rule_edition: str = ""
     suggested_model: str | None = msgspec.field(default=None, name="prior_model")
     suggested_by: Source | None = msgspec.field(default=None, name="prior_source")
     rule_id: str | None = None

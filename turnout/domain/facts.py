@@ -14,12 +14,18 @@ class Ask(msgspec.Struct, frozen=True, kw_only=True):
     """The first assistant message (its text, else its tool calls), or None on a first turn."""
     input_tokens: int = 0
     """An estimate for the whole prompt, with history, tools and images."""
+    opening_tokens: int = 0
+    """The part of that which the system prompt and the tools make up."""
+    earlier_tokens: int = 0
+    """The part that the call before this one sent too: all that comes before the last assistant message."""
     max_output_tokens: int | None = None
     requires: frozenset[str] = frozenset()
     """What a model must list under `supports`: tools, json_schema, vision, audio and so on."""
     user: str | None = None
     bound_model: str | None = None
     """The model that made the open tool call or the provider-side state that this request continues."""
+    episode_token: str | None = None
+    """From the marks on that call or state: the episode that it was made in."""
 
     @property
     def latest(self) -> str:

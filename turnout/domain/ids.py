@@ -2,7 +2,7 @@
 
 import hmac
 import re
-from base64 import urlsafe_b64encode
+from base64 import urlsafe_b64decode, urlsafe_b64encode
 from collections.abc import Sequence
 from functools import lru_cache
 from hashlib import blake2b
@@ -15,6 +15,8 @@ DEFAULT_APPLICATION = "default"
 FIRST_DEPLOYMENT = "primary"
 """The name of the deployment of a model that has one `endpoint`."""
 
+EPISODE_TOKEN = "[ab][A-Za-z0-9_-]{18}"
+"""The pattern of what `episode_token` gives."""
 NONCE_BYTES = 7
 NO_SESSION = "0" * 16
 """The session of a first turn that names no user and no conversation: it stands alone."""
@@ -45,6 +47,17 @@ def partition_key(trace_id: str) -> str:
     return trace_id[30:_SIGNED] if session == NO_SESSION else session
 
 
+def session_beside(trace_id: str) -> str:
+    """The session that puts a later trace on this one's partition."""
+    return partition_key(trace_id).rjust(len(NO_SESSION), "0")
+
+
+def episode_token(trace_id: str) -> str:
+    """All of a trace id that a later request of its conversation cannot work out, in 19 characters."""
+    alone = trace_parts(trace_id).session == NO_SESSION
+    return "ab"[alone] + urlsafe_b64encode(bytes.fromhex(trace_id[2:14] + trace_id[30:_SIGNED])).decode()[:18]
+
+
 class Keyring:
     def __init__(self, secret: bytes, signing_keys: Sequence[bytes] = ()) -> None:
         self.secret = secret
@@ -58,6 +71,13 @@ class Keyring:
     def new_trace_id(self, time_ms: int, session: str, nonce: bytes) -> str:
         body = f"{trace_prefix(time_ms)}{session}{nonce.hex()}"
         return body + _signature(self._signing_keys[0], body)
+
+    def episode_of(self, token: str, session: str) -> str:
+        """The trace id that `episode_token` was made from, given the session of a later request."""
+        packed = urlsafe_b64decode(f"{token[1:]}==")
+        return self.new_trace_id(
+            int.from_bytes(packed[:6]), session if token[0] == "a" else NO_SESSION, packed[6:]
+        )
 
     def verify(self, trace_id: str) -> TraceParts:
         if not _TRACE_ID.fullmatch(trace_id):
@@ -75,14 +95,14 @@ def _signature(key: bytes, body: str) -> str:
 
 
 @lru_cache(maxsize=8192)
-def group_tag(group: tuple[str, ...]) -> str:
-    return _tag("\n".join(group))[:5]
+def kind_tag(kind: tuple[str, ...]) -> str:
+    return short_hash("".join(f"{field}\n" for field in kind))[:5]
 
 
 @lru_cache(maxsize=1024)
 def model_tag(name: str, edition: str = "") -> str:
     """Each edition of a model has a tag, and so evidence, of its own."""
-    return _tag(f"{name}\n{edition}" if edition else name)[:4]
+    return short_hash(f"{name}\n{edition}" if edition else name)[:4]
 
 
 def scoped(name: str, application: str) -> str:
@@ -95,5 +115,5 @@ def unscoped(key: str) -> tuple[str, str]:
     return name, application or DEFAULT_APPLICATION
 
 
-def _tag(text: str) -> str:
+def short_hash(text: str) -> str:
     return urlsafe_b64encode(blake2b(text.encode(errors="replace"), digest_size=6).digest()).decode()

@@ -1,113 +1,118 @@
 """The rows that learning reads: what each kind's labels and values mean.
 
-There is a row for each group and model, so both are named by the short hashes of `ids`.
+Models and kinds of request are named by the short tags of `ids`. Money is in billionths of a dollar.
 """
 
 from typing import NamedTuple
 
 POINTS = 100
-"""A quality of 1."""
+"""A quality of 1, or the work of a typical answer."""
 FINE = 10_000
-"""A weight or a weighted quality of 1."""
+"""A chance of 1."""
 SUCCESS = 2
 """What a good rating adds to a rule's successes. A neutral one adds half, and a bad one nothing."""
-
-LIVE, JUDGED = "live", "judged"
-"""The sources of ratings. Judged points are differences from the baseline, whose own are therefore 0."""
 
 
 class Requests(NamedTuple):
     """All of them, under no label."""
 
     requests: int = 0
+    ratings: int = 0
+    capped: int = 0
+    """Further ratings, which were past their user's hourly cap."""
 
 
-class Arrivals(NamedTuple):
-    """By the fields of a group: the requests that there was a choice about."""
+class Demand(NamedTuple):
+    """By the fields of a kind, its part, and the models that could not take it: episodes with a choice."""
 
+    episodes: int = 0
+    lean: int = 0
+    """What the critic expected of the other models, beyond the baseline, in `FINE` units."""
+
+
+class Decided(NamedTuple):
+    """By baseline, kind, part and the model that was drawn: every episode that was Turnout's to decide."""
+
+    episodes: int = 0
     requests: int = 0
-
-
-class Sizes(NamedTuple):
-    """Those requests by group and length band."""
-
-    requests: int = 0
-
-
-class Cell(NamedTuple):
-    """By source, group and model."""
-
-    answers: int = 0
+    bill_nano: int = 0
+    """With audits and failed calls."""
+    token_nano: int = 0
+    """The answers' tokens at the baseline's prices, with its cache as warm as it would have been."""
+    input_tokens: int = 0
+    cached_tokens: int = 0
+    cache_write_tokens: int = 0
+    warm_tokens: int = 0
     output_tokens: int = 0
+    """These five are of the drawn model's own answers. The warm are what the baseline would have had cached."""
+    other_nano: int = 0
+    """What failed calls cost, and answers from other models."""
+    work: int = 0
+    work_squares: int = 0
+    """`token_nano` over the price of one typical answer to the episode's first request, in `POINTS`."""
     ratings: int = 0
     points: int = 0
-    rated_bands: int = 0
-
-
-class Spread(NamedTuple):
-    """By source and model. All but the last are sums over ratings."""
-
     point_squares: int = 0
-    band_squares: int = 0
-    products: int = 0
-    answer_bands: int = 0
-
-
-class Overlap(NamedTuple):
-    """By baseline and model: their answers, under weights that make the two sets of requests alike."""
-
-    weight: int = 0
-    squares: int = 0
-    rated: int = 0
-    baseline_weight: int = 0
-    baseline_squares: int = 0
-    baseline_rated: int = 0
-    quality: int = 0
-
-
-class Sides(NamedTuple):
-    """By model."""
-
-    ratings: int = 0
     good: int = 0
     bad: int = 0
 
 
-class Surprise(NamedTuple):
-    """By model: the ratings of which the policy had a firm forecast, and how far they were above it."""
+class Contrast(NamedTuple):
+    """By baseline, kind, part and model: the episodes in which one of the two was drawn, and either could be.
 
+    z is 1 if the model was drawn and 0 if the baseline was, less the chance of that, in `FINE` units.
+    """
+
+    episodes: int = 0
+    z: int = 0
+    z_squares: int = 0
+    own_weight: int = 0
+    own_squares: int = 0
+    """Of z, and of z², where the model was drawn."""
+    own_work: int = 0
+    baseline_work: int = 0
+    """Each side's work, weighed by |z|."""
     ratings: int = 0
-    surprise: int = 0
+    rated_z: int = 0
+    rated_z_squares: int = 0
+    points: int = 0
+    z_points: int = 0
+
+
+class Pairs(NamedTuple):
+    """By baseline, kind, part and model: requests on which a judge graded both."""
+
+    pairs: int = 0
+    difference: int = 0
     squares: int = 0
+    baseline_points: int = 0
+    own_work: int = 0
+    baseline_work: int = 0
 
 
-class Served(NamedTuple):
-    """By model."""
+class Surprise(NamedTuple):
+    """By model: how far its ratings, and the baseline's beside it, were above a firm forecast. Weighed by |z|."""
 
-    answers: int = 0
-    cost_nano: int = 0
+    weight: int = 0
+    squares: int = 0
+    surprise: int = 0
+    baseline_weight: int = 0
+    baseline_squares: int = 0
+    baseline_surprise: int = 0
+
+
+class Arms(NamedTuple):
+    """By baseline, and `holdout` or `policy`."""
+
     ratings: int = 0
     points: int = 0
-    point_squares: int = 0
 
 
-class Block(NamedTuple):
-    """By baseline and a hash of the conversation. Quality and odds are in `FINE` units."""
+class CacheHits(NamedTuple):
+    """By baseline: its answers to prompts whose beginning it had just been sent."""
 
-    requests: int = 0
-    to_baseline: int = 0
-    spend: int = 0
-    baseline_spend: int = 0
-    ratings: int = 0
-    baseline_ratings: int = 0
-    quality: int = 0
-    quality_squares: int = 0
-    baseline_quality: int = 0
-    odds_against: int = 0
-    """That the baseline answered. The estimate's variance is this times that of one rating."""
-    holdout_ratings: int = 0
-    holdout_quality: int = 0
-    episodes: int = 0
+    sent_tokens: int = 0
+    cached_tokens: int = 0
 
 
 class Results(NamedTuple):
@@ -135,7 +140,7 @@ class Firings(NamedTuple):
 
 
 class AllFirings(NamedTuple):
-    """The sum of an hour's rows about rules and matches, by which a changed hour is known."""
+    """The sum of an hour's rows about rules, by which a changed hour is known."""
 
     traces: int = 0
     ratings: int = 0
@@ -144,13 +149,6 @@ class AllFirings(NamedTuple):
 
 class Lengths(NamedTuple):
     """By rule id, model's name and length bucket."""
-
-    ratings: int = 0
-    successes: int = 0
-
-
-class Matches(NamedTuple):
-    """By intent, model's name and role, where semantic matching made the suggestion."""
 
     ratings: int = 0
     successes: int = 0

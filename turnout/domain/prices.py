@@ -1,9 +1,11 @@
 """What a call costs."""
 
 import msgspec
+from msgspec.structs import replace
 
-from turnout.domain.events import Usage
+from turnout.domain.events import RequestEvent, Usage
 
+TYPICAL_OUTPUT_TOKENS = 300
 NANO = 1_000_000_000
 """Tallies count money in billionths of a dollar."""
 
@@ -38,3 +40,13 @@ class Prices(msgspec.Struct, frozen=True, kw_only=True):
 
 def nano_usd(usd: float) -> int:
     return round(usd * NANO)
+
+
+def as_on_the_baseline(request: RequestEvent, model: str, usage: Usage) -> Usage:
+    """An answer's tokens, with the baseline's cache as warm as it would have been without routing."""
+    forecast = request.forecast
+    if model == forecast.baseline and forecast.warm_share <= forecast.sent_share:
+        return usage
+    cached = max(usage.cached_tokens, round(forecast.warm_share * usage.input_tokens))
+    written = min(usage.cache_write_tokens, max(usage.input_tokens - cached, 0))
+    return replace(usage, cached_tokens=cached, cache_write_tokens=written)

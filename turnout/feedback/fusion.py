@@ -5,7 +5,7 @@ import math
 from turnout.domain.decay import decay
 from turnout.domain.events import FusedSignal, Kind, Outcome, RequestEvent, Signal
 from turnout.domain.ids import trace_parts
-from turnout.feedback.rating import is_rating
+from turnout.feedback.rating import uses_the_cap
 from turnout.feedback.trace import Trace
 
 WEIGHTS: dict[Kind, float] = {
@@ -45,7 +45,7 @@ def fuse(trace: Trace) -> Outcome | None:
         response=trace.response,
         signals=signals,
         reward=round(min(1.0, max(-1.0, math.fsum(parts))), 9) if parts else None,
-        counted=trace.standing.counted or not any(is_rating(signal.kind) for signal in signals),
+        counted=trace.standing.counted or not uses_the_cap(signal.kind for signal in signals),
     )
 
 

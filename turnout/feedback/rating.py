@@ -1,5 +1,7 @@
 """What counts as a rating. The learner, the rules, the cap on one user and the reports all ask here."""
 
+from collections.abc import Iterable
+
 from turnout.domain.events import Kind, Outcome
 
 _RATINGS: frozenset[Kind] = frozenset({"quality_score", "copy_text", "regenerate_click", "downstream"})
@@ -8,6 +10,12 @@ _RATINGS: frozenset[Kind] = frozenset({"quality_score", "copy_text", "regenerate
 def is_rating(kind: Kind) -> bool:
     """Weak signals shade a rating but make none: a dwell on every answer would make all models look alike."""
     return kind in _RATINGS
+
+
+def uses_the_cap(kinds: Iterable[Kind]) -> bool:
+    """Whether a trace's signals are one user's rating. A downstream result is a server's word, and always counts."""
+    ratings = _RATINGS.intersection(kinds)
+    return bool(ratings) and "downstream" not in ratings
 
 
 def is_complaint(kind: Kind, value: float) -> bool:

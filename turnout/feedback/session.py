@@ -10,7 +10,7 @@ import msgspec
 from turnout.domain.events import Kind
 from turnout.domain.ids import trace_parts
 from turnout.domain.times import HOUR_MS
-from turnout.feedback.rating import is_complaint, is_praise, is_rating
+from turnout.feedback.rating import is_complaint, is_praise, uses_the_cap
 from turnout.feedback.trace import Standing, Trace
 
 COPY_QUIET_US = 10_000_000
@@ -46,10 +46,11 @@ def marks_of(trace: Trace) -> Marks:
 
 
 def with_marks(marks: Mapping[str, Marks], trace: Trace, per_hour: int) -> dict[str, Marks]:
-    """The earliest traces of an hour are kept, so that the order of arrival does not matter."""
+    """An hour's earliest traces are kept, the rated first, so that the order of arrival does not matter."""
     kept = {**marks, trace.id: marks_of(trace)}
     if len(kept) > per_hour:
         same_hour = sorted(trace_id for trace_id in kept if _hour(trace_id) == _hour(trace.id))
+        same_hour.sort(key=lambda trace_id: not uses_the_cap(kind for _, kind, _ in kept[trace_id]))
         for trace_id in same_hour[per_hour:]:
             del kept[trace_id]
     return kept
@@ -77,7 +78,7 @@ def assess(marks: dict[str, Marks], asked_between: AskedBetween, counted_per_hou
 def _counted(marks: Mapping[str, Marks], per_hour: int) -> Iterator[str]:
     taken: Counter[int] = Counter()
     for trace_id in sorted(marks):
-        if any(is_rating(kind) for _, kind, _ in marks[trace_id]):
+        if uses_the_cap(kind for _, kind, _ in marks[trace_id]):
             hour = _hour(trace_id)
             taken[hour] += 1
             if taken[hour] <= per_hour:

@@ -14,6 +14,7 @@ from turnout.domain.events import (
     Signal,
     SignalEvent,
     TraceEvent,
+    Usage,
 )
 from turnout.domain.ids import DEFAULT_APPLICATION
 
@@ -28,6 +29,21 @@ class Standing(Record, frozen=True, kw_only=True):
     counted: bool = False
 
 
+class Step(msgspec.Struct, frozen=True, array_like=True):
+    """What one request adds to its episode."""
+
+    model: str
+    bill_usd: float
+    answering_usd: float
+    """Without audits and the classifier."""
+    answer_usd: float
+    """Of the one call whose answer the client got."""
+    token_usd: float
+    usage: Usage
+    warm_tokens: int
+    rating: float | None
+
+
 class Trace(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     id: str
     revision: int = 0
@@ -40,6 +56,8 @@ class Trace(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """When the user asked the same again."""
     settled_copy_us: int | None = None
     """The time of the copy signal, once it is old enough for its boost."""
+    steps: dict[str, Step] = {}
+    """If it begins an episode: the later requests, by the part of their ids that tells them apart."""
 
     @property
     def application(self) -> str:

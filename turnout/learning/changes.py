@@ -1,48 +1,60 @@
 """Says in words which traffic has moved, and on what evidence."""
 
-from collections.abc import Collection
-
-import numpy as np
-
-from turnout.domain.ids import group_tag, model_tag
+from turnout.domain.cells import TOOLS, Kind
+from turnout.domain.ids import kind_tag, model_tag
 from turnout.learning.tables import Tables
-from turnout.policy.snapshot import GAP_UNITS, Plan
+from turnout.policy.snapshot import GAP_UNITS, KindPlan, Plan
 
 MAX_LINES = 20
-_WORTH_TELLING = 0.15
+WORTH_TELLING = 0.15
 
 Told = dict[str, dict[str, float]]
-"""The shares of each group's models when they were last reported, by tags."""
+"""The shares of each kind's models when they were last reported, by tags."""
 
 
-def moves(tables: Tables, plan: Plan, told: Told, shifted: Collection[str]) -> tuple[Told, list[str]]:
-    """Small moves add up until they are worth telling. Those past `MAX_LINES` wait for the next update.
-
-    What stands as judged answers of a model that has `shifted` lately is carried over from its old record.
-    """
-    tags = [model_tag(name) for name in tables.models]
+def moves(tables: Tables, plan: Plan, told: Told) -> tuple[Told, list[str]]:
+    """Small moves add up until they are worth telling. Those past `MAX_LINES` wait for the next update."""
     now_told: Told = {}
     lines: list[str] = []
-    for row, group in enumerate(tables.groups[:-1]):
-        known = plan.groups[row]
-        now = {model_tag(name): share for name, share in known.shares.items()}
-        before = told.get(group_tag(group)) or {model_tag(group.suggested_model or tables.models[0]): 1.0}
-        moved = [now.get(tag, 0.0) - before.get(tag, 0.0) for tag in tags]
-        if max(map(abs, moved)) >= _WORTH_TELLING and len(lines) < MAX_LINES and len(tags) > 1:
-            index = 1 + int(np.argmax(np.abs(moved[1:])))
-            live, judged = tables.live.ratings[row], tables.judged.ratings[row, index]
-            grounds = f"{live[index]:.0f} of its ratings here and {live[0]:.0f} of the baseline's"
-            if tables.models[index] in shifted:
-                grounds = f"the shift in its ratings, and since then {grounds}"
-            elif judged:
-                grounds = f"{judged:.0f} judged answers, {grounds}"
-            lines.append(
-                f"{group}: {tables.models[index]} went from {before.get(tags[index], 0.0):.0%} to "
-                f"{now.get(tags[index], 0.0):.0%} of requests. Its quality is "
-                f"{known.gaps[index] / GAP_UNITS:+.2f} ± {2 * known.sds[index] / GAP_UNITS:.2f} against "
-                f"{tables.models[0]}, from {grounds}"
-                + ("" if group.by_rule or len(tables.groups) == 2 else ", and from other intents")
-            )
-            before = now
-        now_told[group_tag(group)] = before
+    for known in plan.kinds:
+        kind = Kind(*known.kind)
+        for tools in ("", TOOLS) if kind.label else ():
+            if (shares := known.shares.get(tools)) is None:
+                continue
+            key, now = kind_tag(kind) + tools, {model_tag(name): share for name, share in shares.items()}
+            before = told.get(key, {model_tag(kind.suggested_model): 1.0})
+            moved = {
+                name: now.get(model_tag(name), 0.0) - before.get(model_tag(name), 0.0)
+                for name in plan.models[1:]
+            }
+            model = max(moved, key=lambda name: abs(moved[name]))
+            if abs(moved[model]) >= WORTH_TELLING and len(lines) < MAX_LINES:
+                was = before.get(model_tag(model), 0.0)
+                lines.append(
+                    f"{kind}{' with tools' * bool(tools)}: {model} went from {was:.0%} to {shares.get(model, 0.0):.0%} "
+                    f"of episodes{_misfit(kind, model, moved[model], known, plan)}. {_grounds(tables, known, model)}"
+                )
+                before = now
+            now_told[key] = before
     return now_told, lines
+
+
+def _misfit(kind: Kind, model: str, moved: float, known: KindPlan, plan: Plan) -> str:
+    """What a move says of semantic matching's choice."""
+    if kind.suggested_by != "semantic" or (model == kind.suggested_model) == (moved > 0):
+        return ""
+    was_worse = (
+        known.gaps[plan.models.index(kind.suggested_model)]
+        < -2 * known.sds[plan.models.index(kind.suggested_model)]
+    )
+    return f", as {kind.suggested_model} was {'underkill' if was_worse else 'overkill'}"
+
+
+def _grounds(tables: Tables, known: KindPlan, model: str) -> str:
+    index, cells = tables.models.index(model), tables.kind_of == tables.kinds.index(Kind(*known.kind))
+    ratings, pairs = tables.decided.ratings[cells].sum(0), tables.pairs.pairs[cells, index].sum()
+    judged = f"{pairs:.0f} judged answers, " if pairs else ""
+    return (
+        f"Its quality is {known.gaps[index] / GAP_UNITS:+.2f} ± {2 * known.sds[index] / GAP_UNITS:.2f} against "
+        f"{tables.models[0]}, from {judged}{ratings[index]:.0f} of its ratings here and {ratings[0]:.0f} of the baseline's"
+    )

@@ -1,132 +1,125 @@
-"""What was saved and what quality was kept, with 95% intervals.
+"""What was saved and what quality was kept, with 95% intervals, over all the episodes that are kept.
 
-Conversations are hashed into blocks, and an interval comes from how the blocks' totals scatter. So the turns
-of one conversation never pass for independent evidence.
+    the baseline's bill = Σ tokens at its prices / work(model)          quality lost = Σ episodes × gap(model)
+
+Episodes that the baseline served count as they were, so with nothing moved nothing is saved or lost.
 """
 
 import math
-from collections.abc import Iterable
 
 import numpy as np
 
 from turnout.config.application import Application
-from turnout.domain.learning_rows import (
-    FINE,
-    POINTS,
-    Block,
-    Served,
-)
+from turnout.domain.learning_rows import POINTS, Arms
 from turnout.domain.prices import NANO
-from turnout.domain.tally import Counts, at, read
-from turnout.learning.evidence import BLOCKS
-from turnout.learning.planning import Planned
-from turnout.policy.arrays import Floats
+from turnout.domain.saving import saving
+from turnout.domain.tally import Counts, at
+from turnout.learning.costs import log_work
+from turnout.learning.quality import PRIOR_VARIANCE, Ratings, gaps_of, levels
+from turnout.learning.tables import Tables, tabulate
 from turnout.policy.snapshot import Estimates, Interval, ModelEstimate
 
 LEAST_CASES = 30
-"""Of the baseline's answers or ratings, below which there is not enough evidence."""
-_LEAST_BLOCKS = 16
-_T_95 = 2.0
-"""Student's t for as many blocks as there are."""
-
-Blocks = dict[str, Floats]
-"""Each field of `Block`, by block."""
+"""Of ratings or episodes, below which there is not enough evidence."""
+UNDECIDED_MARGIN = 0.02
+"""A saving whose interval holds 0 is given only if it is this narrow."""
+_Z_95 = 2.0
 
 
-def blocks_of(parts: Iterable[Counts], application: Application) -> Blocks:
-    tag, sums = application.tag(application.baseline), np.zeros((BLOCKS, len(Block._fields)))
-    for part in parts:
-        for (baseline, block), values in read(part, Block):
-            if baseline == tag:
-                sums[int(block)] += values
-    return dict(zip(Block._fields, sums.T, strict=True))
-
-
-def quality_kept(blocks: Blocks, least_ratings: int = 0) -> Interval | None:
-    if not _enough(blocks["baseline_ratings"]) or blocks["ratings"].sum() < least_ratings:
-        return None
-    least_variance = _rating_variance(blocks) * blocks["odds_against"].sum() / FINE
-    return _ratio(blocks["quality"] / FINE, blocks["baseline_quality"] / FINE, least_variance)
-
-
-def estimate(plain: Counts, application: Application, planned: Planned | None, *, fit: bool) -> Estimates:
+def estimate(plain: Counts, application: Application, *, fit: bool) -> Estimates:
     """Feedback that is not `fit` says nothing of quality, however narrow its interval would be."""
-    blocks, shares = blocks_of([plain], application), planned.shares if planned else {}
-    spent = _ratio(blocks["spend"], blocks["baseline_spend"]) if _enough(blocks["to_baseline"]) else None
-    quality = quality_kept(blocks) if fit else None
+    tables, tag = tabulate(plain, application), application.tag(application.baseline)
+    decided, undrawn = tables.decided, tables.undrawn
+    episodes, bill_nano = (
+        decided.episodes.sum() + undrawn.episodes,
+        decided.bill_nano.sum() + undrawn.bill_nano,
+    )
+    baseline_nano, margin_nano = _baseline_bill(tables)
+    held, routed = (at(plain, Arms, tag, arm) for arm in ("holdout", "policy"))
+    quality = _quality_kept(tables) if fit and decided.ratings[:, 0].sum() >= LEAST_CASES else None
     return Estimates(
         baseline=application.baseline,
-        requests=int(blocks["requests"].sum()),
-        episodes=int(blocks["episodes"].sum()),
-        ratings=int(blocks["ratings"].sum()),
-        cost_usd=float(blocks["spend"].sum()) / NANO,
-        baseline_cost_usd=float(blocks["baseline_spend"].sum()) / NANO,
-        saving=Interval(value=1 - spent.value, low=1 - spent.high, high=1 - spent.low) if spent else None,
+        requests=int(decided.requests.sum() + undrawn.requests),
+        episodes=int(episodes),
+        ratings=int(decided.ratings.sum() + undrawn.ratings),
+        cost_usd=float(bill_nano / NANO),
+        baseline_cost_usd=baseline_nano / NANO,
+        saving=_saving(float(bill_nano), baseline_nano, margin_nano) if episodes >= LEAST_CASES else None,
         quality=quality,
-        holdout_quality=_against_holdout(blocks) if fit else None,
+        holdout_quality=_against_holdout(held, routed) if fit else None,
         smallest_visible_loss=(quality.high - quality.low) / 2 if quality else None,
-        other_floors=planned.other_floors if planned and (fit or planned.plan.stage == "learning") else (),
-        models=tuple(
-            _of_model(at(plain, Served, application.tag(name)), name, shares.get(name, 0.0))
-            for name in application.models
-        ),
+        models=tuple(_of_model(tables, name) for name in application.models),
     )
 
 
-def _enough(cases: Floats) -> bool:
-    return bool(cases.sum() >= LEAST_CASES and np.count_nonzero(cases) >= _LEAST_BLOCKS)
+def _baseline_bill(tables: Tables) -> tuple[float, float]:
+    """With its margin."""
+    work = log_work(tables)
+    by_cell = tables.decided.token_nano * np.exp(-work.mean)
+    return float(by_cell.sum() + tables.undrawn.token_nano), _Z_95 * float(work.sd_of(by_cell))
 
 
-def _rating_variance(blocks: Blocks) -> float:
-    """It sets a least width: a few baseline ratings that happen to hold no failure show no scatter."""
-    ratings = blocks["ratings"].sum() * FINE
-    return float(blocks["quality_squares"].sum() / ratings - (blocks["quality"].sum() / ratings) ** 2)
-
-
-def _ratio(above: Floats, below: Floats, least_variance: float = 0.0) -> Interval | None:
-    total = below.sum()
-    if total <= 0:
+def _saving(bill: float, baseline_bill: float, margin: float) -> Interval | None:
+    """The margin is on the logarithm of what the moved episodes would have cost, so it must be small to hold."""
+    value, high, low = (saving(bill, max(baseline_bill + sign * margin, 0.0)) for sign in (0, 1, -1))
+    if value is None or high is None or low is None or margin > baseline_bill / 2:
         return None
-    ratio = above.sum() / total
-    return _around(ratio, (above - ratio * below) / total, least_variance / total**2)
+    is_undecided = low < 0 < high and high - low > 2 * UNDECIDED_MARGIN
+    return None if is_undecided else Interval(value=value, low=low, high=high)
 
 
-def _against_holdout(blocks: Blocks) -> Interval | None:
-    held, held_quality = blocks["holdout_ratings"], blocks["holdout_quality"] / FINE
-    routed, routed_quality = blocks["ratings"] - held, blocks["quality"] / FINE - held_quality
-    if not (_enough(held) and _enough(routed) and held_quality.any()):
+def _quality_kept(tables: Tables) -> Interval:
+    ratings, episodes = Ratings(tables), tables.decided.episodes
+    stretch = ratings.stretch
+    gaps = gaps_of(tables, ratings.observed(stretch.mean))
+    whole = float(episodes.sum(1) @ levels(tables, gaps.mean, live=True))
+    change, noise = float((episodes * gaps.mean).sum()) / whole, float(gaps.sd_of(episodes)) / whole
+    doubt = stretch.sd / stretch.mean
+    return _around(1 + change, math.hypot(noise, noise * doubt, change * doubt))
+
+
+def _against_holdout(held: Arms, routed: Arms) -> Interval | None:
+    """Two plain means. A rating's variance is at most p(1 − p)."""
+    if min(held.ratings, routed.ratings) < LEAST_CASES or not held.points:
         return None
-    held_mean, routed_mean = held_quality.sum() / held.sum(), routed_quality.sum() / routed.sum()
-    ratio = routed_mean / held_mean
-    errors = (routed_quality - routed_mean * routed) / routed.sum()
-    errors -= ratio * (held_quality - held_mean * held) / held.sum()
-    least_variance = _rating_variance(blocks) * (1 / held.sum() + 1 / routed.sum())
-    return _around(ratio, errors / held_mean, least_variance / held_mean**2)
+    held_mean, routed_mean = (arm.points / POINTS / arm.ratings for arm in (held, routed))
+    variance = max(routed_mean * (1 - routed_mean), PRIOR_VARIANCE / LEAST_CASES)
+    return _around(
+        routed_mean / held_mean, math.sqrt(variance * (1 / held.ratings + 1 / routed.ratings)) / held_mean
+    )
 
 
-def _around(value: float, errors: Floats, least_variance: float) -> Interval:
-    """`errors` holds what each block adds to the estimate's error."""
-    margin = _T_95 * math.sqrt(max(float(errors @ errors) * BLOCKS / (BLOCKS - 1), least_variance))
-    return Interval(value=float(value), low=float(value - margin), high=float(value + margin))
-
-
-def _of_model(served: Served, name: str, share: float) -> ModelEstimate:
-    answers, spend, ratings, points, squares = served
+def _of_model(tables: Tables, name: str) -> ModelEstimate:
+    decided, index = tables.decided, tables.models.index(name)
+    episodes, answers, bill_nano, ratings, points, squares = (
+        float(column[:, index].sum())
+        for column in (
+            decided.episodes,
+            decided.requests,
+            decided.bill_nano,
+            decided.ratings,
+            decided.points,
+            decided.point_squares,
+        )
+    )
     quality = None
     if ratings >= LEAST_CASES:
-        mean = points / POINTS / ratings
         # As if there were two more ratings at each end, so that a perfect record claims no certainty.
         variance = max(squares / POINTS**2 + 2 - (points / POINTS + 2) ** 2 / (ratings + 4), 0) / (
             ratings + 4
         )
-        margin = _T_95 * math.sqrt(variance / ratings)
-        quality = Interval(value=mean, low=max(mean - margin, 0.0), high=min(mean + margin, 1.0))
-    cost_usd = spend / NANO / answers if answers else None
+        around = _around(points / POINTS / ratings, math.sqrt(variance / ratings))
+        quality = Interval(value=around.value, low=max(around.low, 0.0), high=min(around.high, 1.0))
+    cost_usd = bill_nano / NANO / answers if bill_nano else None
     return ModelEstimate(
         model=name,
-        answers=answers,
-        ratings=ratings,
+        episodes=int(episodes),
+        answers=int(answers),
+        ratings=int(ratings),
         quality=quality,
         cost_usd=cost_usd,
-        share=round(share, 4),
     )
+
+
+def _around(value: float, sd: float) -> Interval:
+    return Interval(value=value, low=value - _Z_95 * sd, high=value + _Z_95 * sd)

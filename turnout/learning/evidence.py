@@ -1,153 +1,144 @@
-"""What one trace teaches, as rows that add up."""
+"""What one episode teaches, as rows that add up. However long it is, it has one cost and one rating."""
 
-from zlib import crc32
+from collections.abc import Iterable, Sequence
 
-from turnout.domain.events import Kind, Outcome, ResponseEvent, Situation
-from turnout.domain.ids import group_tag
+from turnout.domain.cells import Kind, part_of
+from turnout.domain.events import Kind as SignalKind
+from turnout.domain.events import Outcome, RequestEvent, Situation
+from turnout.domain.ids import kind_tag
 from turnout.domain.learning_rows import (
     FINE,
-    JUDGED,
-    LIVE,
     POINTS,
-    Arrivals,
-    Block,
-    Cell,
+    Arms,
+    CacheHits,
+    Contrast,
+    Decided,
+    Demand,
     Implicit,
-    Overlap,
+    Pairs,
     Requests,
     Results,
-    Served,
-    Sides,
-    Sizes,
-    Spread,
     Surprise,
 )
 from turnout.domain.prices import nano_usd
 from turnout.domain.tally import Counts, row
-from turnout.feedback.rating import counted_rating
-from turnout.policy.groups import Group, band_of
+from turnout.feedback.episode import step_of
+from turnout.feedback.rating import rating
+from turnout.feedback.trace import Step
 
-BLOCKS = 64
-IMPLICIT: tuple[Kind, ...] = ("copy_text", "regenerate_click", "dwell", "repeat")
-
-_GOOD, _BAD = 0.625, 0.375
-_LEAST_OVERLAP = 0.002
+IMPLICIT: tuple[SignalKind, ...] = ("copy_text", "regenerate_click", "dwell", "repeat")
+MOST_WORK = 10_000
+"""In typical answers. It keeps sums of squares within 64 bits."""
 
 
-def evidence(outcome: Outcome) -> Counts:
-    request, response, situation = outcome.request, outcome.response, outcome.request.situation
-    counts = row(Requests(1))
-    if response is None:
+def evidence(outcome: Outcome, later: Iterable[Step] = ()) -> Counts:
+    """Of one trace, and of its episode if it begins one."""
+    request, rated = outcome.request, rating(outcome) is not None
+    counts = row(Requests(1, int(rated and outcome.counted), int(rated and not outcome.counted)))
+    first = step_of(outcome)
+    if first is None or outcome.response is None:
         return counts
-    quality = counted_rating(outcome)
-    if quality is not None:
+    if rated and outcome.counted:
         counts |= _signal_pairs(outcome)
-    if request.arm in ("pinned", "named"):
+    situation, forecast = request.situation, request.forecast
+    baseline = situation.tag(forecast.baseline or situation.baseline)
+    if forecast.sent_share and first.model == forecast.baseline and not outcome.response.cached:
+        sent = round(forecast.sent_share * first.usage.input_tokens)
+        counts |= row(CacheHits(sent, min(first.usage.cached_tokens, sent)), baseline)
+    if request.arm in ("pinned", "named") or request.episode not in ("", request.id):
         return counts
-    block = crc32(request.conversation.encode()) % BLOCKS
-    counts |= row(_block(outcome, response, quality), situation.tag(situation.baseline), str(block))
-    unselected = outcome.as_drawn or (request.arm == "baseline" and response.model == request.model)
-    if unselected and len(situation.eligible) > 1 and response.status != "error" and not response.cached:
-        counts |= traffic(situation) | _answer(outcome, response, quality)
-        if request.randomised and not request.sticky and outcome.counted:
-            counts |= _overlaps(outcome, quality)
-    if (shadow := response.shadow) and shadow.judged and response.model == situation.baseline != shadow.model:
-        tokens = (each.usage.output_tokens for each in response.attempts if each.purpose == "shadow")
-        gap = shadow.quality - shadow.baseline_quality
-        counts |= cell(JUDGED, situation, shadow.model, gap, next(tokens, None))
-        counts |= cell(JUDGED, situation, situation.baseline, 0.0)
+    counts |= episode_rows(request, decided_of(request, [first, *later]))
+    audit = outcome.response.shadow
+    if audit and audit.judged and first.model == situation.baseline != audit.model:
+        counts |= pair(situation, audit.model, audit.quality, audit.baseline_quality)
     return counts
 
 
-def traffic(situation: Situation) -> Counts:
-    group = Group.of(situation)
-    return row(Arrivals(1), *group) | row(Sizes(1), group_tag(group), str(band_of(situation.input_tokens)))
+def episode_rows(request: RequestEvent, decided: Decided) -> Counts:
+    """Of any number of episodes that began as `request` did.
+
+    One whose draw is not known, or that no draw decided, adds to the bill and to no comparison.
+    """
+    situation = request.situation
+    baseline = request.forecast.baseline or situation.baseline
+    begins = not request.sticky and request.reason not in ("bound", "escalated", "cache")
+    drawn = situation.tag(request.model) if begins else ""
+    counts = row(decided, situation.tag(baseline), kind_tag(Kind.of(situation)), part_of(situation), drawn)
+    if decided.ratings and request.arm != "baseline":
+        counts |= row(Arms(decided.ratings, decided.points), situation.tag(baseline), request.arm)
+    if begins and len(situation.eligible) > 1 and (request.randomised or request.arm == "baseline"):
+        counts |= demand(situation, decided.episodes)
+        if request.randomised and situation.baseline == baseline:
+            counts |= _contrasts(request, decided)
+    return counts
 
 
-def cell(
-    source: str, situation: Situation, model: str, quality: float | None, output_tokens: int | None = None
+def demand(situation: Situation, episodes: int = 1) -> Counts:
+    excluded = ",".join(map(situation.tag, situation.excluded))
+    values = Demand(episodes, episodes * round(situation.lean * FINE))
+    return row(values, *Kind.of(situation), part_of(situation), excluded)
+
+
+def pair(
+    situation: Situation, model: str, quality: float, baseline_quality: float, work: tuple[int, int] = (0, 0)
 ) -> Counts:
-    band, tag = band_of(situation.input_tokens), situation.tag(model)
-    answers, rated = int(output_tokens is not None), int(quality is not None)
-    points = round((quality or 0) * POINTS)
-    own = Cell(answers, output_tokens or 0, rated, points, rated * band)
-    spread = Spread(points * points, rated * band * band, points * band, band)
-    return row(own, source, group_tag(Group.of(situation)), tag) | row(spread, source, tag)
+    """One request on which a judge graded both. `work` is the model's and the baseline's, if it is known."""
+    difference = round((quality - baseline_quality) * POINTS)
+    values = Pairs(1, difference, difference * difference, round(baseline_quality * POINTS), *work)
+    labels = situation.tag(situation.baseline), kind_tag(Kind.of(situation)), part_of(situation)
+    return row(values, *labels, situation.tag(model))
 
 
-def _answer(outcome: Outcome, response: ResponseEvent, quality: float | None) -> Counts:
-    request = outcome.request
-    tag, points = request.situation.tag(response.model), round((quality or 0) * POINTS)
-    # The critic's correction picks easy requests for a model, so the model gets no credit for that part.
-    earned = None if quality is None else quality - request.forecast.correction
-    counts = cell(LIVE, request.situation, response.model, earned, response.usage.output_tokens)
-    cost_nano = nano_usd(_answer_cost_usd(response))
-    counts |= row(Served(1, cost_nano, int(quality is not None), points, points * points), tag)
-    if quality is not None:
-        counts |= row(Sides(1, int(quality >= _GOOD), int(quality <= _BAD)), tag)
-        if request.forecast.quality is not None:
-            surprise = quality - request.forecast.quality
-            counts |= row(Surprise(1, round(surprise * FINE), round(surprise * surprise * FINE)), tag)
-    return counts
+def work_of(token_usd: float, typical_usd: float) -> int:
+    return round(POINTS * min(token_usd / typical_usd, MOST_WORK)) if typical_usd else 0
 
 
-def _overlaps(outcome: Outcome, quality: float | None) -> Counts:
-    """Of two models, each one's answer is weighed by the chance that the other had."""
-    request, situation = outcome.request, outcome.request.situation
-    chances, model, baseline = request.probabilities, request.model, situation.baseline
-    rated, base_chance = int(quality is not None), chances.get(baseline, 0.0)
-    counts: Counts = {}
-    for other in chances if model == baseline else (model,):
-        chance = chances.get(other, 0.0)
-        if other != baseline and min(chance, base_chance) >= _LEAST_OVERLAP:
-            weight = round((chance if model == baseline else base_chance) / (chance + base_chance) * FINE)
-            if model == baseline:
-                sums = Overlap(
-                    baseline_weight=weight, baseline_squares=weight**2, baseline_rated=weight * rated
-                )
-            else:
-                sums = Overlap(weight, weight**2, weight * rated, quality=round(weight * (quality or 0)))
-            counts |= row(sums, situation.tag(baseline), situation.tag(other))
-    return counts
-
-
-def _block(outcome: Outcome, response: ResponseEvent, quality: float | None) -> Block:
-    """The baseline's figures are doubly robust: the forecast, plus its error over the chance of seeing it."""
-    request, forecast = outcome.request, outcome.request.forecast
-    baseline, held_out = request.situation.baseline, request.arm == "holdout"
-    to_baseline = request.model == baseline
-    if request.randomised:
-        seen, chance = to_baseline, request.probabilities.get(baseline, 0.0)
-    elif to_baseline and request.reason != "bound":
-        seen, chance = True, 1.0
-    else:  # where an earlier turn decided this one, only the holdout says what the baseline would have met
-        seen, chance = held_out, forecast.holdout_rate
-    weight = seen / chance if chance else 0.0
-
-    # A turn that asks again may be the policy's own doing, so nothing is forecast for it.
-    expected_usd = 0.0 if request.repeats else forecast.baseline_cost_usd
-    baseline_usd = expected_usd + weight * (_answer_cost_usd(response) - expected_usd)
-    spend = 1, int(to_baseline), nano_usd(response.cost_usd), nano_usd(baseline_usd)
-    episodes = int(request.episode == request.id)
-    if quality is None:
-        return Block(*spend, episodes=episodes)
-    baseline_quality = forecast.baseline_quality + weight * (quality - forecast.baseline_quality)
-    return Block(
-        *spend,
-        ratings=1,
-        baseline_ratings=int(to_baseline),
-        quality=round(quality * FINE),
-        quality_squares=round(quality * quality * FINE),
-        baseline_quality=round(baseline_quality * FINE),
-        odds_against=round((1 / chance - 1) * FINE) if chance else 0,
-        holdout_ratings=int(held_out),
-        holdout_quality=round(quality * FINE) * held_out,
-        episodes=episodes,
+def decided_of(request: RequestEvent, steps: Sequence[Step]) -> Decided:
+    bill_usd = token_usd = other_usd = 0.0
+    read = cached = written = warm = output = 0
+    for step in steps:
+        bill_usd, token_usd, other_usd = (
+            bill_usd + step.bill_usd,
+            token_usd + step.token_usd,
+            other_usd + step.answering_usd,
+        )
+        if step.model == request.model:
+            usage, other_usd, warm = step.usage, other_usd - step.answer_usd, warm + step.warm_tokens
+            read, cached = read + usage.input_tokens, cached + usage.cached_tokens
+            written, output = written + usage.cache_write_tokens, output + usage.output_tokens
+    work = work_of(token_usd, request.forecast.typical_usd)
+    money = nano_usd(bill_usd), nano_usd(token_usd)
+    decided = Decided(
+        1, len(steps), *money, read, cached, written, warm, output, nano_usd(other_usd), work, work * work
     )
+    ratings = [step.rating for step in steps if step.rating is not None]
+    if not ratings:
+        return decided
+    points = round(POINTS * sum(ratings) / len(ratings))
+    good, bad = (
+        int(any(side)) for side in ((each > 0.5 for each in ratings), (each < 0.5 for each in ratings))
+    )
+    return decided._replace(ratings=1, points=points, point_squares=points * points, good=good, bad=bad)
 
 
-def _answer_cost_usd(response: ResponseEvent) -> float:
-    return response.cost_usd - sum(each.cost_usd for each in response.attempts if each.purpose != "answer")
+def _contrasts(request: RequestEvent, decided: Decided) -> Counts:
+    """The draw, centred on its chance, is unrelated to all that was true of the episode before it."""
+    situation, chances, forecast = request.situation, request.probabilities, request.forecast
+    baseline, own = situation.baseline, request.model != situation.baseline
+    labels = situation.tag(baseline), kind_tag(Kind.of(situation)), part_of(situation)
+    count, rated, points, work = decided.episodes, decided.ratings, decided.points, decided.work
+    counts: Counts = {}
+    for model in [request.model] if own else chances.keys() - {baseline}:
+        z = round(FINE * (own - chances[model] / (chances[model] + chances.get(baseline, 0.0))))
+        sides = (count * z, count * z * z, z * work, 0) if own else (0, 0, 0, -z * work)
+        ratings = rated, rated * z, rated * z * z, points, z * points
+        contrast = Contrast(count, count * z, count * z * z, *sides, *ratings)
+        counts |= row(contrast, *labels, situation.tag(model))
+        if rated and forecast.level is not None and model in forecast.gaps:
+            expected = round(POINTS * (forecast.level + own * forecast.gaps[model]))
+            side = rated * abs(z), rated * z * z, abs(z) * (points - rated * expected)
+            counts |= row(Surprise(*side) if own else Surprise(0, 0, 0, *side), situation.tag(model))
+    return counts
 
 
 def _signal_pairs(outcome: Outcome) -> Counts:

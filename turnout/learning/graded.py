@@ -14,20 +14,19 @@ import msgspec
 from msgspec import Meta
 from msgspec.structs import replace
 
+from turnout.config.application import Application
+from turnout.domain.cells import Kind, part_of
 from turnout.domain.errors import ConfigError
-from turnout.domain.events import Situation
-from turnout.domain.learning_rows import (
-    JUDGED,
-)
+from turnout.domain.events import Situation, Usage
 from turnout.domain.names import likely_mend
+from turnout.domain.prices import TYPICAL_OUTPUT_TOKENS
 from turnout.domain.tally import Counts, add
-from turnout.learning.evidence import cell, traffic
-from turnout.policy.groups import Group
+from turnout.learning.evidence import demand, pair, work_of
 from turnout.state.commands import StartingEvidence
 
 MAX_LINE_CHARS = 16 * 1024 * 1024
-MAX_GROUPS, MAX_CELLS = 250, 10_000
-"""The rarest intents beyond these are counted together, which keeps the evidence near 1 MB."""
+MAX_CELLS = 10_000
+"""The rarest kinds beyond this many rows are counted together, which keeps the evidence near 1 MB."""
 _GZIP_MAGIC = b"\x1f\x8b"
 
 Tokens = Annotated[int, Meta(ge=0, le=100_000_000)]
@@ -114,24 +113,41 @@ def source_of(rows: Sequence[GradedRow]) -> str:
 
 
 def reduce_rows(
-    rows: Sequence[GradedRow], situations: Sequence[Situation], baseline: str
+    rows: Sequence[GradedRow], situations: Sequence[Situation], application: Application
 ) -> StartingEvidence:
     """`situations` are what the router makes of the rows.
 
     A row without the baseline is left out, and so is the grade of a model that is not eligible.
     """
-    usable = [pair for pair in zip(rows, situations, strict=True) if baseline in pair[0].outcomes]
+    baseline = application.baseline
+    prices = application.models[baseline].prices
+    usable = [
+        (row, situation) for row, situation in zip(rows, situations, strict=True) if baseline in row.outcomes
+    ]
     models = {name for row, situation in usable for name in situation.eligible if name in row.outcomes}
-    sizes = Counter(Group.of(situation) for _, situation in usable)
-    kept = {group for group, _ in sizes.most_common(min(MAX_GROUPS, MAX_CELLS // (len(models) + 1)))}
+    sizes = Counter((Kind.of(situation), part_of(situation)) for _, situation in usable)
+    kept = {cell for cell, _ in sizes.most_common(MAX_CELLS // (len(models) + 1))}
     counts: Counts = {}
     for row, situation in usable:
-        if Group.of(situation) not in kept:
-            situation = replace(
-                situation, intent="other", suggested_model=None, suggested_by=None, rule_edition=""
+        if (Kind.of(situation), part_of(situation)) not in kept:
+            situation = replace(situation, intent="other", suggested_model=None, suggested_by=None)
+        situation, graded = replace(situation, excluded=()), row.outcomes[baseline]
+        typical_usd = prices.cost_usd(
+            Usage(input_tokens=graded.input_tokens, output_tokens=TYPICAL_OUTPUT_TOKENS)
+        )
+        work = {
+            name: work_of(
+                prices.cost_usd(Usage(input_tokens=each.input_tokens, output_tokens=each.output_tokens)),
+                typical_usd,
             )
-        add(counts, traffic(situation))
-        for name in {baseline, *situation.eligible} & row.outcomes.keys():
-            difference = row.outcomes[name].quality - row.outcomes[baseline].quality
-            add(counts, cell(JUDGED, situation, name, difference, row.outcomes[name].output_tokens))
+            for name, each in row.outcomes.items()
+        }
+        add(counts, demand(situation))
+        for name in row.outcomes.keys() & {*situation.eligible} - {baseline}:
+            add(
+                counts,
+                pair(
+                    situation, name, row.outcomes[name].quality, graded.quality, (work[name], work[baseline])
+                ),
+            )
     return StartingEvidence(baseline=baseline, rows=len(usable), counts=dict(sorted(counts.items())))

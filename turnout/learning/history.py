@@ -3,28 +3,29 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+import msgspec
+
 from turnout.domain.decay import decay
-from turnout.domain.learning_rows import (
-    Arrivals,
-    Block,
-    Cell,
-    Implicit,
-    Overlap,
-    Requests,
-    Results,
-    Served,
-    Sides,
-    Sizes,
-    Spread,
-)
+from turnout.domain.ids import model_tag
+from turnout.domain.learning_rows import AllFirings, Contrast, Firings, Lengths, Pairs
 from turnout.domain.tally import Counts, add, difference, only
 from turnout.domain.times import HOUR_MS
-from turnout.learning.drift import Break
 
 FULL_WEIGHT = 1000
-_OF_A_MODEL = (Cell, Spread, Overlap)
-_DECAYED = (*_OF_A_MODEL, Arrivals, Sizes, Sides, Results, Implicit)
-_PLAIN = (Served, Block, Requests)
+
+
+class Break(msgspec.Struct, frozen=True, kw_only=True):
+    """What a model showed before this moment says nothing of it now."""
+
+    model: str
+    edition: str = ""
+    time_ms: int
+    before: Counts | None = None
+    """Its comparisons in that hour until then. None is all of that hour's."""
+
+    @property
+    def tag(self) -> str:
+        return model_tag(self.model, self.edition)
 
 
 class _Entry(NamedTuple):
@@ -38,7 +39,7 @@ class History:
 
     def __init__(self) -> None:
         self.decayed: Counts = {}
-        """Each hour counts `FULL_WEIGHT` times its decay. What a model did before its break is left out."""
+        """Each hour counts `FULL_WEIGHT` times its decay. A model's comparisons before its break are left out."""
         self.plain: Counts = {}
         self._entries: dict[int, _Entry] = {}
 
@@ -60,14 +61,15 @@ class History:
             self._post(hour, entry, 1)
 
     def _post(self, hour: int, entry: _Entry, sign: int) -> None:
-        rows = only(entry.counts, *_DECAYED)
+        of_rules = only(entry.counts, AllFirings, Firings, Lengths)
+        rows = {key: values for key, values in entry.counts.items() if key not in of_rules}
+        add(self.plain, rows, sign)
         for each in entry.breaks:
-            before = each.before if each.time_ms // HOUR_MS == hour else rows_of(rows, each.tag)
-            add(rows, before, -1)
+            in_its_hour = each.time_ms // HOUR_MS == hour and each.before is not None
+            add(rows, each.before or {} if in_its_hour else comparisons_of(rows, each.tag), -1)
         add(self.decayed, rows, sign * entry.weight)
-        add(self.plain, only(entry.counts, *_PLAIN), sign)
 
 
-def rows_of(counts: Counts, tag: str) -> Counts:
+def comparisons_of(counts: Counts, tag: str) -> Counts:
     """The rows that say how good a model is. Their last label is its tag."""
-    return {key: values for key, values in only(counts, *_OF_A_MODEL).items() if key.endswith(tag)}
+    return {key: values for key, values in only(counts, Contrast, Pairs).items() if key.endswith(tag)}

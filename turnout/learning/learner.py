@@ -1,6 +1,7 @@
-"""The periodic update: from the tallies to the next snapshot."""
+"""The periodic update: from one application's tallies to its next snapshot."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from dataclasses import replace as with_fields
 
 import msgspec
 import numpy as np
@@ -8,26 +9,31 @@ from msgspec.structs import replace
 
 from turnout.config.application import Application
 from turnout.domain.ids import scoped
-from turnout.domain.learning_rows import (
-    Requests,
-)
-from turnout.domain.tally import Counts, add, at
-from turnout.domain.times import HOUR_MS
-from turnout.learning import bias, retreat
+from turnout.domain.learning_rows import CacheHits, Demand, Requests, Surprise
+from turnout.domain.tally import Counts, add, at, only
+from turnout.domain.times import DAY_MS, HOUR_MS
+from turnout.learning import guard, quality
 from turnout.learning.changes import Told, moves
-from turnout.learning.drift import Break, Watch, watched
 from turnout.learning.estimates import estimate
-from turnout.learning.history import FULL_WEIGHT, History, rows_of
-from turnout.learning.planning import Planned, make_plan
-from turnout.learning.tables import Tables, judged_answers, tabulate
+from turnout.learning.history import FULL_WEIGHT, Break, History, comparisons_of
+from turnout.learning.planning import Limits, Planner
+from turnout.learning.posterior import Posterior
+from turnout.learning.tables import Tables, tabulate
 from turnout.learning.weights import NEW_REQUESTS, has_pairs, reweighed
-from turnout.policy.snapshot import Notice, NoticeKind, Plan, Snapshot, Stage
+from turnout.policy.cold import MARGIN, MOST_UNPROVEN, PRIOR_LEVEL
+from turnout.policy.records import TALLY_DAYS
+from turnout.policy.snapshot import Estimates, FloorOption, Notice, Plan, Snapshot, Stage
 from turnout.state.control import Steering
 
 LEAST_JUDGED = 10
 """This many judged answers are grounds to act without any feedback."""
-BREAK_KEPT_MS = 32 * 24 * HOUR_MS
-CARRIED_MS = 24 * HOUR_MS
+LEAST_SIDE = 0.01
+"""A stray bad rating among thousands of copies does not make feedback two-sided."""
+MOST_UNRATED = 2000
+"""After this many answers in a row with no rating, exploring can teach nothing and stops."""
+RECENT_WEIGHT = 20
+"""The floor is planned for the traffic of this hour and the last, which count this many times the rest."""
+OTHER_FLOORS = (0.995, 0.99, 0.98, 0.95, 0.9)
 
 
 class LearnerState(msgspec.Struct, frozen=True, kw_only=True):
@@ -35,13 +41,21 @@ class LearnerState(msgspec.Struct, frozen=True, kw_only=True):
 
     first_request_ms: int | None = None
     stage: Stage = "silent"
+    told: Told = {}
     weights: dict[str, float] = {}
-    requests: int = 0
+    oldest_hour: int | None = None
+    seen: Counts = {}
+    """The totals at the last update, by which what is new is known."""
     unweighed_requests: int = 0
-    watches: dict[str, Watch] = {}
+    unrated_requests: int = 0
+    stretches: dict[str, tuple[Surprise, ...]] = {}
+    """By model's tag: what the guard watches."""
     breaks: dict[str, Break] = {}
     notices: tuple[Notice, ...] = ()
-    told: Told = {}
+
+    def untold(self, published: "LearnerState") -> "LearnerState":
+        """For an update that is not published: the changes that it would have told are still to tell."""
+        return replace(self, stage=published.stage, told=published.told, weights=published.weights)
 
 
 def learn(
@@ -59,7 +73,7 @@ def learn(
 
 
 class _Update:
-    """The steps of one update, which share its inputs and gather its changes and notices."""
+    """The steps of one update, which share its inputs and gather its changes and alarms."""
 
     def __init__(
         self,
@@ -72,98 +86,33 @@ class _Update:
     ) -> None:
         self.state, self._history = state, history
         self._hours, self._application, self._steering, self._now_ms = hours, application, steering, now_ms
-        self._models = (
-            application.baseline,
-            *(name for name in application.models if name != application.baseline),
-        )
         self._changes: list[str] = []
-        self._due: list[Notice] = []
-        self._judged = 0.0
+        self._alarms: list[guard.Alarm] = []
 
     def run(self) -> Snapshot:
-        tables = self._tables()
-        if tables and self._watch_for_shifts(tables):
-            tables = self._tables()
-        silent_until_ms = self._silent_until_ms()
+        application, silent_until_ms = self._application, self._silent_until_ms()
         silent = silent_until_ms is None or self._now_ms < silent_until_ms
-        self._reweigh(silent)
-        unfitness = bias.unfitness(self._history.decayed, self._application)
-        planned = self._plan(tables, silent, unfitness) if tables else None
-        notices = retreat.noticed(self.state.notices, self._due, self._now_ms)
-        retreats = [f"retreat: {notice.message}" for notice in notices if notice not in self.state.notices]
-        self.state = replace(self.state, notices=notices)
+        self._take_news(silent)
+        counts = self._with_warm_starts()
+        tables = tabulate(counts, application, FULL_WEIGHT)
+        unfitness = _unfitness(tables)
+        estimates = estimate(self._history.plain, application, fit=not unfitness)
+        plan = Plan()
+        if len(tables.models) > 1 and len(tables.kinds) > 1:
+            plan, estimates = self._planned(tables, counts, estimates, silent, unfitness)
         return Snapshot(
-            application=self._application.name,
+            application=application.name,
             time_ms=self._now_ms,
-            plan=planned.plan if planned else Plan(),
+            plan=plan,
             findings=self._steering.findings,
             weights=self.state.weights,
-            changes=(*retreats, *self._changes),
-            estimates=estimate(self._history.plain, self._application, planned, fit=not unfitness),
+            changes=(*self._new_retreats(), *self._changes),
+            estimates=estimates,
             feedback_fit=not unfitness,
-            feedback_note=unfitness,
+            feedback_note=self._feedback_note(unfitness),
             silent_until_ms=silent_until_ms,
-            notices=notices,
+            notices=self.state.notices,
         )
-
-    def _plan(self, tables: Tables, silent: bool, unfitness: str) -> Planned:
-        stage = self._stage(silent, unfitness)
-        shortfall = retreat.shortfall_in_words(self._hours, self._application, self._now_ms)
-        planned = make_plan(
-            tables,
-            self._application,
-            stage,
-            fit=not (unfitness or silent),
-            penalties=np.array([0.0, *map(self._penalty, self._models[1:])]),
-            under_floor=self._notify("under_floor", None, shortfall),
-        )
-        if stage != "silent":
-            told, lines = moves(
-                tables, planned.plan, self.state.told, [each.model for each in self._carried()]
-            )
-            self.state = replace(self.state, told=told)
-            self._changes += lines
-        return planned
-
-    def _carried(self) -> list[Break]:
-        return [each for each in self.state.breaks.values() if self._now_ms - each.time_ms < CARRIED_MS]
-
-    def _tables(self) -> Tables | None:
-        breaks = {
-            name: each
-            for name, each in self.state.breaks.items()
-            if self._now_ms - each.time_ms < BREAK_KEPT_MS and each.tag == self._application.tag(name)
-        }
-        self.state = replace(self.state, breaks=breaks)
-        self._history.follow(self._hours, breaks, self._now_ms)
-        counts = dict(self._history.decayed)
-        for start in self._steering.warm_starts.values():
-            given = dict(start.evidence.counts)
-            for each in breaks.values():
-                if each.time_ms > start.time_ms and each.model != self._application.baseline:
-                    add(given, rows_of(given, each.tag), -1)
-            add(counts, given, FULL_WEIGHT)
-        self._judged = judged_answers(counts, self._application)
-        for each in self._carried():
-            add(counts, each.carried)
-        return tabulate(counts, {name: self._application.tag(name) for name in self._models})
-
-    def _watch_for_shifts(self, tables: Tables) -> bool:
-        watches, breaks = {}, {}
-        for model in self._models:
-            name = model + self._application.editions.get(model, "")
-            watch = self.state.watches.get(name, Watch())
-            watches[name], shift = watched(watch, self._application.tag(model), self._hours, self._now_ms)
-            if shift:
-                breaks[model] = retreat.broken(
-                    model, shift, tables, self._application, self._hours, self._now_ms
-                )
-                if shift.size < 0:
-                    self._notify("model_worse", model, retreat.shift_in_words(model, shift))
-                else:
-                    self._changes.append(retreat.shift_in_words(model, shift))
-        self.state = replace(self.state, watches=watches, breaks=self.state.breaks | breaks)
-        return bool(breaks)
 
     def _silent_until_ms(self) -> int | None:
         first_ms = self.state.first_request_ms
@@ -173,18 +122,98 @@ class _Update:
         silent_ms = round(self._application.settings.evolution_agent.silent_period_sec * 1000)
         return None if first_ms is None else first_ms + silent_ms
 
-    def _reweigh(self, silent: bool) -> None:
-        state, requests = self.state, at(self._history.plain, Requests).requests
-        weights, unweighed = state.weights, state.unweighed_requests + max(requests - state.requests, 0)
-        if unweighed >= NEW_REQUESTS and not silent and (weights or has_pairs(self._history.decayed)):
-            weights, lines = reweighed(self._history.decayed, weights)
+    def _take_news(self, silent: bool) -> None:
+        application, state, history = self._application, self.state, self._history
+        breaks = {
+            name: each
+            for name, each in state.breaks.items()
+            if self._now_ms - each.time_ms < (TALLY_DAYS + 1) * DAY_MS and each.tag == application.tag(name)
+        }
+        history.follow(self._hours, breaks, self._now_ms)
+        seen, oldest_hour = only(history.plain, Requests, Surprise), min(self._hours, default=None)
+        news = dict(seen) if state.oldest_hour in (None, oldest_hour) else {}  # or hours have left the totals
+        add(news, state.seen if news else {}, -1)
+        stretches = {}
+        for model in application.models:
+            tag = application.tag(model)
+            stretches[tag] = guard.watched(state.stretches.get(tag, ()), at(news, Surprise, tag))
+            if alarm := guard.fall(model, stretches[tag]):
+                self._alarms.append(alarm)
+                before = comparisons_of(self._hours.get(self._now_ms // HOUR_MS, {}), tag)
+                edition = application.editions.get(model, "")
+                breaks[model], stretches[tag] = (
+                    Break(model=model, edition=edition, time_ms=self._now_ms, before=before),
+                    (),
+                )
+                history.follow(self._hours, breaks, self._now_ms)
+        requests = at(news, Requests)
+        weights, unweighed = state.weights, state.unweighed_requests + requests.requests
+        if unweighed >= NEW_REQUESTS and not silent and (weights or has_pairs(history.decayed)):
+            (weights, lines), unweighed = reweighed(history.decayed, weights), 0
             self._changes += lines
-            unweighed = 0
-        self.state = replace(state, weights=weights, requests=requests, unweighed_requests=unweighed)
+        self.state = replace(
+            state,
+            weights=weights,
+            oldest_hour=oldest_hour,
+            seen=seen,
+            unweighed_requests=unweighed,
+            unrated_requests=0 if requests.ratings > 0 else state.unrated_requests + requests.requests,
+            stretches={tag: each for tag, each in stretches.items() if each},
+            breaks=breaks,
+        )
 
-    def _stage(self, silent: bool, unfitness: str) -> Stage:
+    def _with_warm_starts(self) -> Counts:
+        counts = dict(self._history.decayed)
+        for start in self._steering.warm_starts.values():
+            given = dict(start.evidence.counts)
+            for each in self.state.breaks.values():
+                if each.time_ms > start.time_ms:
+                    add(given, comparisons_of(given, each.tag), -1)
+            add(counts, given, FULL_WEIGHT)
+        return counts
+
+    def _planned(
+        self, tables: Tables, counts: Counts, estimates: Estimates, silent: bool, unfitness: str
+    ) -> tuple[Plan, Estimates]:
+        application, ratings = self._application, quality.Ratings(tables)
+        stage, live = self._stage(tables, silent, unfitness), not (silent or unfitness)
+        gaps = _gaps(ratings, stage, silent, unfitness)
+        self._alarms += guard.silences(ratings) if not silent else ()
+        if tables.decided.episodes[:, 1:].any() and not application.shadow_mode.enabled:
+            self._alarms += guard.shortfalls(estimates, application.quality_floor)
+        demand = only(counts, Demand)
+        for hour in (self._now_ms // HOUR_MS - 1, self._now_ms // HOUR_MS):
+            add(demand, only(self._hours.get(hour, {}), Demand), RECENT_WEIGHT * FULL_WEIGHT)
+        limits = self._limits(tables, stage, live)
+        planner = Planner(
+            application, tables, gaps, quality.levels(tables, gaps.mean, live=live), demand, limits
+        )
+        allocation = planner.allocate(application.quality_floor)
+        hits = at(counts, CacheHits, application.tag(application.baseline))
+        plan = Plan(
+            stage=stage,
+            models=tables.models,
+            editions=application.editions,
+            kinds=tuple(planner.kinds(allocation.shares)),
+            exploring=self.state.unrated_requests < MOST_UNRATED,
+            cache_hit_rate=round(hits.cached_tokens / hits.sent_tokens, 3) if hits.sent_tokens > 0 else 1.0,
+        )
+        if stage != "silent":
+            told, lines = moves(tables, plan, self.state.told)
+            self.state, self._changes = replace(self.state, told=told), self._changes + lines
+        floors = (
+            sorted({application.quality_floor, *OTHER_FLOORS}, reverse=True) if stage == "learning" else []
+        )
+        options = (
+            FloorOption(floor=floor, saving=round(planner.allocate(floor).saving, 3)) for floor in floors
+        )
+        shares = planner.overall(allocation.shares)
+        models = (replace(each, share=round(shares[each.model], 4)) for each in estimates.models)
+        return plan, replace(estimates, other_floors=tuple(options), models=tuple(models))
+
+    def _stage(self, tables: Tables, silent: bool, unfitness: str) -> Stage:
         """A warm start is in force at once. Judged shadow answers wait out the silent period."""
-        judged = self._judged >= LEAST_JUDGED
+        judged = tables.pairs.pairs.sum(0).max() >= LEAST_JUDGED
         stage: Stage = "silent" if silent else "learning" if judged or not unfitness else "unfit"
         if judged and self._steering.warm_starts:
             stage = "learning"
@@ -195,13 +224,81 @@ class _Update:
         self.state = replace(self.state, stage=stage)
         return stage
 
-    def _penalty(self, model: str) -> float:
-        silence = bias.silence(self._history.decayed, self._application, model)
-        self._notify("signal_rates", model, retreat.silence_in_words(model, silence))
-        return silence.penalty if silence else 0.0
+    def _limits(self, tables: Tables, stage: Stage, live: bool) -> Limits:
+        alarms, is_rated = {alarm.kind for alarm in self._alarms}, self.state.unrated_requests < MOST_UNRATED
+        evidence = tables.pairs.pairs.sum(0) * (stage == "learning") + tables.decided.ratings.sum(0) * live
+        return Limits(
+            most=1.0 if stage == "learning" else MOST_UNPROVEN,
+            exploring=is_rated and "bill_higher" not in alarms,
+            strict="under_floor" in alarms,
+            closed=()
+            if is_rated
+            else [name for name, cases in zip(tables.models, evidence, strict=True) if cases < LEAST_JUDGED],
+            distrusted=[name for name, each in self.state.breaks.items() if each.before is not None],
+        )
 
-    def _notify(self, kind: NoticeKind, model: str | None, message: str | None) -> bool:
-        if message:
-            name = f"{scoped(kind, self._application.name)}/{model or ''}/{self._now_ms}"
-            self._due.append(Notice(id=name, time_ms=self._now_ms, kind=kind, model=model, message=message))
-        return bool(message)
+    def _feedback_note(self, unfitness: str) -> str:
+        requests = at(self._history.decayed, Requests)
+        notes = [unfitness]
+        if self.state.unrated_requests >= MOST_UNRATED:
+            notes.append(f"exploring has stopped, since none of the last {MOST_UNRATED:,} answers was rated")
+        if requests.capped > requests.ratings:
+            notes.append(
+                "most ratings are past feedback.max_ratings_per_user_hour and do not count: "
+                "give each end user an id of their own, or send none"
+            )
+        return "; ".join(filter(None, notes))
+
+    def _new_retreats(self) -> Iterable[str]:
+        """A notice keeps its id while its cause lasts, and for an hour at least, so that none is sent twice."""
+        causes, now_ms = {alarm[:2] for alarm in self._alarms}, self._now_ms
+        kept = [
+            each
+            for each in self.state.notices
+            if (each.kind, each.model) in causes or now_ms - each.time_ms < HOUR_MS
+        ]
+        new = [
+            Notice(
+                id=f"{scoped(kind, self._application.name)}/{model or ''}/{now_ms}",
+                time_ms=now_ms,
+                kind=kind,
+                model=model,
+                message=message,
+            )
+            for kind, model, message in self._alarms
+            if all((kind, model) != (each.kind, each.model) for each in kept)
+        ]
+        self.state = replace(self.state, notices=(*kept, *new))
+        return [f"retreat: {notice.message}" for notice in new]
+
+
+def _unfitness(tables: Tables) -> str:
+    """Why feedback is unfit to learn from, or nothing."""
+    decided = tables.decided
+    ratings, good, bad = (
+        float(column[:, 0].sum()) for column in (decided.ratings, decided.good, decided.bad)
+    )
+    if ratings <= 0:
+        return f"the baseline, {tables.models[0]}, has no ratings yet"
+    if lacking := [side for side, count in (("good", good), ("bad", bad)) if count < LEAST_SIDE * ratings]:
+        return f"feedback is one-sided: next to none of the baseline's ratings are {' or '.join(lacking)}"
+    return ""
+
+
+def _gaps(ratings: quality.Ratings, stage: Stage, silent: bool, unfitness: str) -> Posterior:
+    """Feedback that is unfit can count against a model, and never for it."""
+    tables, stretch = ratings.tables, ratings.stretch
+    live = ratings.observed(max(1.0, stretch.mean + quality.SUSPICION * stretch.sd))
+    if (
+        unfitness and ratings.mean < 0.5
+    ):  # with complaints alone, the rest of the answers are taken to be good
+        rates, failing = ratings.of_rates, 1 - PRIOR_LEVEL
+        live = quality.Observed(-failing * rates.gap, rates.precision / failing**2)
+    live = live._replace(precision=live.precision * (not silent))
+    judged = quality.judged(tables, live)
+    judged = judged._replace(precision=judged.precision * (stage == "learning"))
+    both = quality.gaps_of(tables, live.joined(judged))
+    if not unfitness:
+        return both
+    alone = quality.gaps_of(tables, judged)
+    return with_fields(both, mean=np.minimum(both.mean, alone.mean))

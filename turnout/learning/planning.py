@@ -1,146 +1,178 @@
-"""From the evidence to a plan: what is believed, how much quality may be given up, and on which requests."""
+"""From the posterior and the costs to a plan: which suggestions are followed, and every class's shares."""
 
-from collections.abc import Iterator
-from dataclasses import replace
+import math
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from turnout.config.application import Application
-from turnout.learning.allowance import NOTHING, allow, baseline_everywhere, baseline_overall
-from turnout.learning.frontier import Frontier
-from turnout.learning.parity import with_parity
-from turnout.learning.posterior import Posterior, posterior_of
-from turnout.learning.tables import Tables
-from turnout.learning.trust import trust_in_suggestions
-from turnout.policy import mix
-from turnout.policy.arrays import Floats
-from turnout.policy.groups import BAND_TOKENS
-from turnout.policy.snapshot import GAP_UNITS, FloorOption, GroupPlan, Plan, Stage
+from turnout.domain.cells import Kind, tools_of
+from turnout.domain.learning_rows import Demand
+from turnout.domain.tally import Counts, read
+from turnout.learning.allocation import Allocation, Problem
+from turnout.learning.arrays import Flags, Floats, Indices
+from turnout.learning.costs import costs_of, log_work
+from turnout.learning.posterior import Posterior
+from turnout.learning.quality import suggested
+from turnout.learning.tables import UNSEEN, UNSEEN_PART, Tables
+from turnout.policy.chances import shares_key
+from turnout.policy.cold import MARGIN, least_baseline
+from turnout.policy.snapshot import GAP_UNITS, KindPlan
 
-OTHER_FLOORS = (0.995, 0.99, 0.98, 0.95, 0.9)
-_FIRM_RATINGS = 20
-_SHRINK_ANSWERS = 10
-
-
-class Planned(NamedTuple):
-    plan: Plan
-    shares: dict[str, float]
-    """Of all requests, by model."""
-    other_floors: tuple[FloorOption, ...]
+GROWTH, FROM = 0.5, 300
+REFUTED = 2.0
+"""The standard errors by which a suggested model must fall short of the floor, or cost more, to be dropped."""
+MAX_CLASSES = 2000
+"""The least busy beyond these are routed as the rest of their kind is, or as if new."""
 
 
-def make_plan(
-    tables: Tables, application: Application, stage: Stage, *, fit: bool, penalties: Floats, under_floor: bool
-) -> Planned:
-    """`penalties` lower each model's quality. Feedback that is not `fit` may count against a model only."""
-    learning = stage == "learning"
-    posterior = posterior_of(tables, application)
-    if learning and not fit and tables.live.ratings.any():
-        posterior = replace(
-            posterior, gap=np.minimum(posterior.gap, posterior_of(tables, application, live=False).gap)
+class Limits(NamedTuple):
+    most: float = 1.0
+    """The largest share of any class that may leave its home."""
+    exploring: bool = True
+    strict: bool = False
+    """Whether no quality may be given up, and no suggestion has the benefit of the doubt."""
+    closed: Collection[str] = ()
+    """Models that get no episode but by a suggestion."""
+    distrusted: Collection[str] = ()
+    """Models whose suggestions are not followed."""
+
+
+@dataclass(frozen=True)
+class Planner:
+    """A class is the episodes of one cell that the same models could take."""
+
+    application: Application
+    tables: Tables
+    gaps: Posterior
+    levels: Floats
+    demand: Counts
+    limits: Limits
+
+    def allocate(self, floor: float) -> Allocation:
+        """Outside the holdout. What a followed suggestion is believed to lose comes out of the allowance."""
+        problem, routed = self._problem, 1 - self.application.holdout_rate
+        allowance = 0.0 if self.limits.strict else (1 - floor) * float(self._weight @ self.levels[self._cell])
+        at_home = self.gaps.mean[self._cell, problem.home]
+        solved = problem.solve(allowance / max(routed, 1e-9) + float(self._weight @ np.minimum(at_home, 0)))
+        shares, most = solved.shares, 1 - least_baseline(self.application) * self.limits.exploring
+        shares[:, 1:] *= np.minimum(1, most / (shares[:, 1:].sum(1, keepdims=True) + 1e-12))
+        shares[:, 0] = 1 - shares[:, 1:].sum(1)
+        return Allocation(shares, routed * (1 - float(self._weight @ (shares * problem.cost).sum(1))))
+
+    def overall(self, shares: Floats) -> dict[str, float]:
+        return dict(zip(self.tables.models, (self._weight @ shares).tolist(), strict=True))
+
+    def kinds(self, shares: Floats) -> Iterator[KindPlan]:
+        """The busiest first."""
+        tables, rounded = self.tables, np.floor(shares * 1e4) / 1e4
+        members: dict[int, list[int]] = defaultdict(list)
+        for index, cell in enumerate(self._cell.tolist()):
+            members[tables.cells[cell][0]].append(index)
+        gaps, sds = (each[self._cell] * GAP_UNITS for each in (self.gaps.mean, self.gaps.sd))
+        for kind, own in sorted(members.items(), key=lambda entry: -self._weight[entry[1]].sum()):
+            table, by_tools = {}, defaultdict[str, list[int]](list)
+            for index in own:
+                part = tables.cells[self._cell[index]][1]
+                by_tools[tools_of(part)].append(index)
+                table[shares_key(part, self._classes[index][1])] = self._named(rounded[index])
+            table |= {
+                tools: self._named(self._mean(rounded, some).round(4)) for tools, some in by_tools.items()
+            }
+            yield KindPlan(
+                kind=tables.kinds[kind],
+                level=round(float(self.levels[self._cell[own[0]]]), 3),
+                gaps=self._mean(gaps, own).round().astype(int).tolist(),
+                sds=self._mean(sds, own).round().astype(int).tolist(),
+                shares=table,
+            )
+
+    def _mean(self, values: Floats, classes: list[int]) -> Floats:
+        weight = self._weight[classes]
+        return np.asarray(weight @ values[classes] / weight.sum())
+
+    def _named(self, shares: Floats) -> dict[str, float]:
+        return {
+            name: share
+            for name, share in zip(self.tables.models[1:], shares[1:].tolist(), strict=True)
+            if share > 0
+        }
+
+    @cached_property
+    def _demand(self) -> dict[tuple[int, tuple[int, ...]], float]:
+        """By class: its cell, and the models that could not take it."""
+        tables = self.tables
+        cells = {(tables.kinds[kind], part): index for index, (kind, part) in enumerate(tables.cells)}
+        column = {self.application.tag(name): index for index, name in enumerate(tables.models)}
+        found: dict[tuple[int, tuple[int, ...]], float] = defaultdict(float)
+        for (label, model, by, part, excluded), demand in read(self.demand, Demand):
+            cell = cells.get((Kind(label, model, by), part))
+            if cell is not None and demand.episodes > 0 and model in ("", *tables.models):
+                found[cell, tuple(sorted(column[tag] for tag in excluded.split(",") if tag in column))] += (
+                    demand.episodes
+                )
+        busiest = sorted(found.items(), key=lambda entry: (-entry[1], entry[0]))[:MAX_CLASSES]
+        unseen = {(cells[UNSEEN, UNSEEN_PART], ()): sum(found.values()) * 1e-6 or 1.0}
+        return dict(sorted((unseen | dict(busiest)).items()))
+
+    @cached_property
+    def _classes(self) -> list[tuple[int, tuple[int, ...]]]:
+        return list(self._demand)
+
+    @cached_property
+    def _cell(self) -> Indices:
+        return np.array([cell for cell, _ in self._classes])
+
+    @cached_property
+    def _weight(self) -> Floats:
+        episodes = np.array(list(self._demand.values()))
+        return np.asarray(episodes / episodes.sum())
+
+    @cached_property
+    def _problem(self) -> Problem:
+        tables, cell, work = self.tables, self._cell, log_work(self.tables)
+        costs = costs_of(tables, work, self.application)
+        cost = (costs.baseline_usd[:, None] * costs.ratio)[cell]
+        allowed = np.tile(
+            ~self._among([tables.models[0], *self.application.dearer, *self.limits.closed]), (len(cell), 1)
         )
-    posterior = replace(posterior, gap=posterior.gap - penalties)
-    sd, requests = posterior.sd, tables.traffic.sum(1)
-    level = max(float(requests @ posterior.level / requests.sum()), 0.05)
-    by_floor = (1 - application.quality_floor) * level
+        for index, (_, excluded) in enumerate(self._classes):
+            allowed[index, list(excluded)] = False
+        followed = self._followed(
+            costs.ratio * np.exp(-REFUTED * work.sd) > 1, costs.ratio * np.exp(-work.mean) > 1
+        )
+        present, starts = np.unique(cell, return_index=True)
 
-    models = [application.models[name] for name in tables.models]
-    prices = np.array([model.price_per_1k for model in models])
-    trust = trust_in_suggestions(
-        tables, posterior.gap, sd, prices, by_floor, learning=learning, strict=under_floor
-    )
-    posterior = with_parity(posterior, tables, by_floor)
-    posterior = replace(posterior, gap=np.rint(posterior.gap * GAP_UNITS) / GAP_UNITS)
+        def sd_of(weights: Floats) -> Floats:
+            by_cell = np.zeros((len(weights), *self.gaps.mean.shape))
+            by_cell[:, present] = np.add.reduceat(weights, starts, axis=1)
+            return self.gaps.sd_of(by_cell)
 
-    output_tokens = np.rint(_output_tokens(tables))
-    input_usd = np.array([model.prices.input for model in models]) / 1000
-    output_usd = np.array([model.prices.output for model in models]) / 1000 * output_tokens
-    open_traffic = tables.traffic * (1 - trust[:, None]).clip(1e-9)
-    allowance = NOTHING if under_floor else allow(tables, posterior, 1 - trust, by_floor)
-    least_baseline = max(baseline_everywhere(tables) - application.holdout_rate, 0.0)
-    dearer = np.array([np.inf if name in application.dearer else 0.0 for name in tables.models])
-    frontier = Frontier(
-        posterior,
-        sd,
-        open_traffic,
-        tables.mean_band,
-        input_usd,
-        output_usd,
-        dearer,
-        least_baseline,
-        allowance,
-    )
-    point = frontier.cheapest(allowance.loss)
-
-    shares = point.shares
-    lacking = (
-        baseline_overall(tables) - application.holdout_rate - float(requests @ shares[:, 0] / requests.sum())
-    )
-    if lacking > 0:
-        least_baseline += lacking
-        shares = mix.with_baseline(shares, least_baseline)
-    if not learning:
-        shares = mix.cold(stage, posterior.gap, sd, prices, application.quality_floor)
-    for row in np.flatnonzero(trust):
-        suggested = tables.models.index(tables.groups[row].suggested_model)
-        shares[row] = mix.with_suggestion(shares[row], suggested, trust[row], prices, stage)
-
-    bands = np.flatnonzero(tables.traffic.sum(0))
-    plan = Plan(
-        stage=stage,
-        models=tables.models,
-        editions=application.editions,
-        groups=tuple(_group_plans(tables, posterior, sd, output_tokens, trust, shares)),
-        quality_per_usd=point.quality_per_usd,
-        reach=point.reach,
-        least_baseline=least_baseline,
-        mean_band=tables.mean_band,
-        bands=(int(bands[0]), int(bands[-1])),
-        level_slope=posterior.level_slope,
-        gap_slope=posterior.gap_slope,
-    )
-    # What follows a suggestion is the same at every floor.
-    usd = tables.traffic @ np.array(BAND_TOKENS)[:, None] * input_usd + requests[:, None] * output_usd
-    baseline_usd = usd[:, 0].sum() or 1.0
-    settled = trust @ (usd[:, 0] - (shares * usd).sum(1)) / baseline_usd
-    open_share = (1 - trust) @ usd[:, 0] / baseline_usd
-    savings = {
-        floor: (1 - application.holdout_rate)
-        * (settled + open_share * frontier.saving_at((1 - floor) * level))
-        for floor in sorted({application.quality_floor, *OTHER_FLOORS}, reverse=True)
-    }
-    options = (FloorOption(floor=floor, saving=round(float(saving), 3)) for floor, saving in savings.items())
-    overall = (requests @ shares / requests.sum()).tolist()
-    return Planned(plan, dict(zip(tables.models, overall, strict=True)), tuple(options))
-
-
-def _group_plans(
-    tables: Tables, posterior: Posterior, sd: Floats, output_tokens: Floats, trust: Floats, shares: Floats
-) -> Iterator[GroupPlan]:
-    whole = np.rint([posterior.gap * GAP_UNITS, sd * GAP_UNITS, output_tokens]).astype(int)
-    gaps, sds, tokens = whole.tolist()
-    firm, rounded = (tables.live.ratings >= _FIRM_RATINGS).tolist(), shares.round(2).tolist()
-    for row, group in enumerate(tables.groups):
-        named_shares = zip(tables.models, rounded[row], strict=True)
-        yield GroupPlan(
-            group=group,
-            level=round(float(posterior.level[row]), 3),
-            gaps=gaps[row],
-            sds=sds[row],
-            output_tokens=tokens[row],
-            firm=[index for index, is_firm in enumerate(firm[row]) if is_firm],
-            trust=round(float(trust[row]), 3),
-            shares={name: share for name, share in named_shares if share >= 0.02},
+        return Problem(
+            weight=self._weight,
+            gap=self.gaps.mean[cell],
+            sd=self.gaps.sd[cell],
+            cost=cost / (self._weight @ cost[:, 0] or 1.0),
+            home=followed[cell].argmax(1),
+            allowed=allowed,
+            sd_of=sd_of,
+            margin=MARGIN + GROWTH * math.log10(max(tables.decided.ratings.sum() / FROM, 1)),
+            most=self.limits.most,
+            exploring=self.limits.exploring,
         )
 
+    def _followed(self, clearly_dearer: Flags, dearer_tokens: Flags) -> Flags:
+        """By cell and model. An operator who names a model with a higher list price knows that it costs more."""
+        tables, doubt = self.tables, 0.0 if self.limits.strict else REFUTED
+        allowed_loss = (1 - self.application.quality_floor) * self.levels[:, None]
+        holds = self.gaps.mean + doubt * self.gaps.sd >= -allowed_loss
+        cheaper = self._among([model.name for model in self.application.cheaper])
+        holds &= ~((clearly_dearer | dearer_tokens) & cheaper) & ~self._among(self.limits.distrusted)
+        return np.asarray(suggested(tables)[tables.kind_of] & holds)
 
-def _output_tokens(tables: Tables) -> Floats:
-    """The mean for each group and model, drawn toward the group's habit times the model's."""
-    answers = tables.live.answers + tables.judged.answers
-    tokens = tables.live.output_tokens + tables.judged.output_tokens
-    overall = (tokens.sum() + 1e-9 * mix.TYPICAL_OUTPUT_TOKENS) / (answers.sum() + 1e-9) + 1e-9
-    of_group = (tokens.sum(1) + _SHRINK_ANSWERS * overall) / (answers.sum(1) + _SHRINK_ANSWERS)
-    of_model = (tokens.sum(0) + overall) / (of_group @ answers + overall)
-    habit = of_group[:, None] * of_model
-    return np.asarray((tokens + _SHRINK_ANSWERS * habit) / (answers + _SHRINK_ANSWERS))
+    def _among(self, names: Collection[str]) -> Flags:
+        return np.array([name in names for name in self.tables.models])

@@ -1,4 +1,4 @@
-"""The rules' part of each update: confidence, observation, length bounds, overkill and underkill."""
+"""The rules' part of each update: confidence, observation and length bounds."""
 
 import math
 from collections import defaultdict
@@ -14,11 +14,9 @@ from turnout.domain.learning_rows import (
     AllFirings,
     Firings,
     Lengths,
-    Matches,
 )
 from turnout.domain.tally import Counts, add, at, difference, only, read
 from turnout.domain.times import DAY_MS
-from turnout.learning import overkill
 from turnout.learning.rules_bounds import Ratings, moved_bounds
 from turnout.learning.rules_evidence import BASELINE
 from turnout.learning.rules_window import WINDOW_RATINGS, Window, extended, totals
@@ -59,7 +57,6 @@ class RuleLearning(msgspec.Struct, frozen=True, kw_only=True):
 
     seen: _Seen = _Seen()
     records: dict[str, _Record] = {}
-    matching: overkill.Matching = overkill.Matching()
     editions: dict[str, str] = {}
 
 
@@ -91,20 +88,24 @@ def evolve(
             continue
         start = starting_state(rule, application)
         old = learning.records.get(rule.id)
-        old = old if old and old.state.fingerprint == start.fingerprint else _Record(start)
+        old = _carried_over(old, start)
         record = _with_news(old, start, news.get(rule.id, _News()), rule.action.model, now_ms)
         if can_evolve(rule, application) and not silent:
             record = _evolved(record, start, now_ms, may_widen=snapshot.feedback_fit)
             changes += _changes(rule, old.state, record.state)
         records[rule.id] = record
 
-    matching, verdicts = overkill.readjusted(
-        learning.matching, fresh, application, silent, may_lower=snapshot.feedback_fit
-    )
     states = {name: record.state for name, record in records.items()}
-    evolved = EvolvedRules(states=states, adjustments=matching.adjustments)
-    learning = replace(learning, seen=seen, records=records, matching=matching)
-    return learning, replace(snapshot, rules=evolved, changes=(*changes, *verdicts))
+    evolved = EvolvedRules(states=states)
+    learning = replace(learning, seen=seen, records=records)
+    return learning, replace(snapshot, rules=evolved, changes=tuple(changes))
+
+
+def _carried_over(record: _Record | None, start: RuleState) -> _Record:
+    state = record and EvolvedRules(states={"": record.state}).state(start, "")
+    if record is None or state is None or state is start:
+        return _Record(start)
+    return replace(record, state=replace(state, fingerprint=start.fingerprint))
 
 
 def _without_new_models(learning: RuleLearning, application: Application) -> RuleLearning:
@@ -120,8 +121,7 @@ def _without_new_models(learning: RuleLearning, application: Application) -> Rul
         for name, record in learning.records.items()
         if not (name.startswith(LEARNED) and name.endswith(endings))
     }
-    matching = overkill.without_models(learning.matching, new)
-    return replace(learning, records=records, matching=matching, editions=application.editions)
+    return replace(learning, records=records, editions=application.editions)
 
 
 def _fresh_rows(seen: _Seen, hours: Mapping[int, Counts], application: Application) -> tuple[_Seen, Counts]:
@@ -132,7 +132,7 @@ def _fresh_rows(seen: _Seen, hours: Mapping[int, Counts], application: Applicati
     for hour in sorted(hour for hour in hours if hour >= seen.first_hour):
         taken = seen.hours.get(hour, {})
         if at(hours[hour], AllFirings) != at(taken, AllFirings):
-            before, taken = taken, only(hours[hour], AllFirings, Firings, Lengths, Matches)
+            before, taken = taken, only(hours[hour], AllFirings, Firings, Lengths)
             add(fresh, difference(taken, before))
         if taken and hour >= first_hour:
             now_seen[hour] = taken

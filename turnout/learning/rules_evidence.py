@@ -1,4 +1,4 @@
-"""What one trace says about the rule or the semantic match behind it, as rows that add up."""
+"""What one trace says about the rule behind it, as rows that add up."""
 
 import math
 
@@ -8,7 +8,6 @@ from turnout.domain.learning_rows import (
     AllFirings,
     Firings,
     Lengths,
-    Matches,
 )
 from turnout.domain.names import label_key
 from turnout.domain.tally import Counts, row
@@ -17,7 +16,6 @@ from turnout.rules.induced import LEARNED
 
 BASELINE = ""
 """In the place of a model's name: the baseline, on the requests of a rule."""
-MATCHED, PASSED_OVER = "matched", "passed-over"
 _BUCKETS_PER_DOUBLING = 4
 
 
@@ -43,9 +41,6 @@ def rule_evidence(outcome: Outcome) -> Counts:
         if situation.suggested_by != "rule" and (rated or not on_baseline):
             firings = Firings(int(not on_baseline), rated, successes)
             counts |= row(firings, LEARNED + intent, BASELINE if on_baseline else model)
-        if rated and situation.suggested_by == "semantic":
-            role = MATCHED if model == situation.suggested_model else PASSED_OVER
-            counts |= row(Matches(rated, successes), intent, model, role)
     return counts | row(AllFirings(1, rated, successes)) if counts else counts
 
 

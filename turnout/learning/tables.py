@@ -1,120 +1,114 @@
-"""The summed rows as arrays by group and model. The baseline is always model 0."""
+"""The summed rows as arrays by cell and model. A cell is a part of a kind, and the baseline is model 0."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from turnout.config.application import Application
-from turnout.domain.ids import group_tag
-from turnout.domain.learning_rows import JUDGED, LIVE, POINTS, Arrivals, Cell, Sizes, Spread
-from turnout.domain.tally import Counts, at, read
-from turnout.learning.history import FULL_WEIGHT
-from turnout.policy.arrays import Floats
-from turnout.policy.groups import BANDS, Group
+from turnout.domain.cells import Kind
+from turnout.domain.ids import kind_tag
+from turnout.domain.learning_rows import FINE, Contrast, Decided, Demand, Pairs
+from turnout.domain.tally import SEPARATOR, Counts, key_of, read
+from turnout.learning.arrays import Floats, Indices
 
-MAX_PLAN_BYTES = 250_000
-"""The groups with the least traffic are left out of a plan that would be larger."""
-_TYPICAL_VARIANCE, _TYPICAL_VARIANCE_RATINGS, _LEAST_VARIANCE = 0.15, 6, 0.01
+UNSEEN = Kind("")
+"""It has no evidence, and stands for any kind that has not been seen yet."""
+UNSEEN_PART = "/8//"
 
 
-@dataclass(frozen=True)
-class Record:
-    """The answers and ratings from one source. Arrays are by group and model, unless they say otherwise."""
+class Columns:
+    """The fields of one kind of row, each as an array by cell and model."""
 
-    answers: Floats
-    output_tokens: Floats
-    ratings: Floats
-    quality: Floats
-    """The mean rating."""
-    band: Floats
-    """The mean length band of the rated answers."""
-    variance: float
-    """Of one rating about its cell's mean."""
-    band_squares: Floats
-    band_products: Floats
-    """By model: these two are the sums of a regression of ratings on the band, within cells."""
-    answer_bands: Floats
-    """By model: the sum of all answers' bands."""
+    def __init__(self, kind: type[NamedTuple], values: Floats) -> None:
+        self.__dict__.update(zip(kind._fields, np.moveaxis(values, -1, 0), strict=True))
+
+    def __getattr__(self, name: str) -> Floats:
+        raise AttributeError(name)
 
 
 @dataclass(frozen=True)
 class Tables:
     models: tuple[str, ...]
-    groups: tuple[Group, ...]
-    """The last is always `Group("")`, which has no evidence and stands for any group not seen yet."""
-    traffic: Floats
-    """Requests by group and length band."""
-    live: Record
-    judged: Record
+    kinds: tuple[Kind, ...]
+    cells: tuple[tuple[int, str], ...]
+    """The place of each one's kind, and its part. They are in the order of the kinds."""
+    lean: Floats
+    """By cell."""
+    decided: Columns
+    contrast: Columns
+    pairs: Columns
+    undrawn: Decided
+    """What no draw decided, or went to a model that is gone or is now another."""
 
-    @property
-    def mean_band(self) -> float:
-        return float(self.traffic.sum(0) @ np.arange(BANDS) / self.traffic.sum())
+    @cached_property
+    def kind_of(self) -> Indices:
+        return np.array([kind for kind, _ in self.cells])
+
+    @cached_property
+    def starts(self) -> Indices:
+        return np.flatnonzero(np.diff(self.kind_of, prepend=-1))
+
+    def over_kind(self, values: Floats) -> Floats:
+        """For each cell, the sum over its kind."""
+        return np.asarray(np.add.reduceat(values, self.starts)[self.kind_of])
 
 
-def tabulate(counts: Counts, tags: Mapping[str, str]) -> Tables | None:
-    """`counts` are in units of `FULL_WEIGHT`. None if they hold no traffic that there is a choice about.
-
-    `tags` are the models', by name.
-    """
-    found = [(Group(*labels), arrivals.requests) for labels, arrivals in read(counts, Arrivals)]
-    found = [(group, count) for group, count in found if group.suggested_model in ("", *tags) and count > 0]
-    found.sort(key=lambda entry: (-entry[1], entry[0]))
-    sizes = np.cumsum(
-        [160 + len("".join(group).encode(errors="replace")) + 16 * len(tags) for group, _ in found]
+def tabulate(counts: Counts, application: Application, unit: float = 1) -> Tables:
+    """`unit` is what one episode counts for in `counts`."""
+    models = (application.baseline, *(name for name in application.models if name != application.baseline))
+    column = {application.tag(name): index for index, name in enumerate(models)}
+    kinds, leaning = {kind_tag(UNSEEN): UNSEEN}, defaultdict[tuple[str, str], list[int]](lambda: [0, 0])
+    for (*kind, part, _), demand in read(counts, Demand):
+        kinds[tag := kind_tag(tuple(kind))] = Kind(*kind)
+        leaning[tag, part] = [sum(pair) for pair in zip(leaning[tag, part], demand, strict=True)]
+    found = _rows_by_kind(counts, application.tag(application.baseline))
+    places = {labels[:2] for rows in found.values() for labels, _ in rows}
+    ordered = sorted({*places, *leaning, (kind_tag(UNSEEN), UNSEEN_PART)})
+    tags = {tag: index for index, tag in enumerate(dict.fromkeys(tag for tag, _ in ordered))}
+    index = {place: at for at, place in enumerate(ordered)}
+    arrays = {kind: _array(kind, rows, index, column) / unit for kind, rows in found.items()}
+    return Tables(
+        models=models,
+        kinds=tuple(kinds.get(tag, Kind(tag, suggested_by="gone")) for tag in tags),
+        cells=tuple((tags[tag], part) for tag, part in ordered),
+        lean=np.array([lean / FINE / max(count, 1) for count, lean in map(leaning.__getitem__, ordered)]),
+        decided=Columns(Decided, arrays[Decided][:, :-1]),
+        contrast=Columns(Contrast, arrays[Contrast][:, :-1]),
+        pairs=Columns(Pairs, arrays[Pairs][:, :-1]),
+        undrawn=Decided(*arrays[Decided][:, -1].sum(0).round().astype(int).tolist()),
     )
-    found = found[: int(np.searchsorted(sizes, MAX_PLAN_BYTES))]
-    if not found or len(tags) < 2:
-        return None
-    groups = (*(group for group, _ in found), Group(""))
-    group_index = {group_tag(group): index for index, group in enumerate(groups[:-1])}
-    model_index = {tag: index for index, tag in enumerate(tags.values())}
-    traffic = np.zeros((len(groups), BANDS))
-    for (group, band), size in read(counts, Sizes):
-        if group in group_index:
-            traffic[group_index[group], int(band)] = max(size.requests, 0) / FULL_WEIGHT
-    cells = {source: np.zeros((len(groups), len(tags), len(Cell._fields))) for source in (LIVE, JUDGED)}
-    for (source, group, model), cell in read(counts, Cell):
-        if group in group_index and model in model_index:
-            cells[source][group_index[group], model_index[model]] = cell
-    live, judged = (
-        _record(
-            source, sums, np.array([at(counts, Spread, source, tag) for tag in tags.values()], np.float64)
+
+
+_Rows = list[tuple[tuple[str, str, str], list[int]]]
+
+
+def _rows_by_kind(counts: Counts, baseline: str) -> dict[type[Any], _Rows]:
+    """Those that were counted against this baseline, with their other labels."""
+    found: dict[type[Any], _Rows] = {Decided: [], Contrast: [], Pairs: []}
+    by_head = {key_of(kind, baseline): rows for kind, rows in found.items()}
+    for key, values in counts.items():
+        head, *labels = key.rsplit(SEPARATOR, 3)
+        if (rows := by_head.get(head)) is not None:
+            rows.append(((labels[0], labels[1], labels[2]), values))
+    return found
+
+
+def _array(
+    kind: type[Any], rows: _Rows, index: Mapping[tuple[str, str], int], column: Mapping[str, int]
+) -> Floats:
+    """With a last column for all other models."""
+    width = len(kind._fields)
+    array = np.zeros((len(index), len(column) + 1, width))
+    if rows:
+        cells: Sequence[int] = [index[labels[:2]] for labels, _ in rows]
+        models = [column.get(labels[2], -1) for labels, _ in rows]
+        np.add.at(
+            array,
+            (cells, models),
+            np.array([values + [0] * (width - len(values)) for _, values in rows], float),
         )
-        for source, sums in cells.items()
-    )
-    return Tables(tuple(tags), groups, traffic, live, judged)
-
-
-def judged_answers(counts: Counts, application: Application) -> float:
-    labels = JUDGED, application.tag(application.baseline)
-    own = (cell for (source, _, model), cell in read(counts, Cell) if (source, model) == labels)
-    return sum(cell.ratings for cell in own) / FULL_WEIGHT
-
-
-def _record(source: str, cells: Floats, spread: Floats) -> Record:
-    answers, tokens, ratings, points, bands = np.moveaxis(cells / FULL_WEIGHT, -1, 0)
-    point_squares, band_squares, products, answer_bands = spread.T / FULL_WEIGHT
-    ratings = ratings.clip(0)
-    divisor = np.where(ratings > 0, ratings, np.inf)
-    quality, band = points / POINTS / divisor, bands / divisor
-
-    squares = point_squares / POINTS**2 - (ratings * quality**2).sum(0)
-    freedom = (ratings - 1).clip(0).sum(0)
-    if source == JUDGED:  # a difference holds the noise of two ratings, and the baseline's own holds none
-        squares, freedom = squares[1:] / 2, freedom[1:]
-    variance = (squares.clip(0).sum() + _TYPICAL_VARIANCE * _TYPICAL_VARIANCE_RATINGS) / (
-        freedom.sum() + _TYPICAL_VARIANCE_RATINGS
-    )
-    return Record(
-        answers=answers.clip(0),
-        output_tokens=tokens.clip(0),
-        ratings=ratings,
-        quality=quality,
-        band=band,
-        variance=max(float(variance), _LEAST_VARIANCE),
-        band_squares=(band_squares - (ratings * band**2).sum(0)).clip(0),
-        band_products=products / POINTS - (ratings * band * quality).sum(0),
-        answer_bands=answer_bands,
-    )
+    return array

@@ -19,10 +19,11 @@ from turnout.domain.prices import nano_usd
 from turnout.domain.tally import Counts, add, row
 from turnout.domain.times import DAY_MS
 from turnout.feedback.rating import rating
-from turnout.learning.overkill import verdict
 from turnout.pipeline.shadow_rows import shadow_rows
 
 CHARS_A_TOKEN = 4
+EASY = 3 / 7
+"""A request is easy if it asks for no more than 3 points of strength and of breadth."""
 MAX_TOKENS = 2_000_000
 """Keeps sums of squares within 64 bits, whatever a provider reports."""
 
@@ -84,7 +85,7 @@ def _answers(
     waiting_ms = response.latency_ms if response.first_token_ms is None else response.first_token_ms
     if response.status == "error":
         return Answers(requests=1, cost_nano=cost_nano, waiting_ms=waiting_ms)
-    judged = verdict(outcome)
+    judged = _misfit(outcome, response, quality)
     return Answers(
         requests=1,
         answers=1,
@@ -100,6 +101,17 @@ def _answers(
         overkill=int(judged == "overkill"),
         underkill=int(judged == "underkill"),
     )
+
+
+def _misfit(outcome: Outcome, response: ResponseEvent, quality: float | None) -> str | None:
+    """Overkill: the baseline answered an easy request well. Underkill: another model answered badly."""
+    situation = outcome.request.situation
+    if quality is None or outcome.request.arm in ("named", "pinned"):
+        return None
+    if response.model != situation.baseline:
+        return "underkill" if quality < 0.5 else None
+    easy = max(situation.needs[:2], default=1.0) <= EASY
+    return "overkill" if quality > 0.5 and easy and len(situation.eligible) > 1 else None
 
 
 def _losses(outcome: Outcome, response: ResponseEvent, answer_nano: int) -> Iterator[tuple[str, int]]:

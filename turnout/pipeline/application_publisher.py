@@ -77,6 +77,7 @@ class ApplicationPublisher:
         update, records = Update(count=state.updates + 1, time_ms=now_ms), []
         if steering.mode == "frozen":
             update = replace(update, unpublished=snapshot)
+            self.state = replace(state, learner=learner.untold(state.learner))
         else:
             self.state = replace(state, learner=learner, rules=rule_learning)
             records = [self._version_record(snapshot), *self.retired(steering, now_ms)]

@@ -18,6 +18,7 @@ from turnout.domain.errors import Refused, TurnoutError
 from turnout.domain.events import Escalation, Outcome, RequestEvent, SignalEvent, Tally, TraceEvent
 from turnout.domain.ids import NO_SESSION, trace_parts, trace_prefix
 from turnout.domain.times import HOUR_MS
+from turnout.feedback.episode import step_of, with_step
 from turnout.feedback.fusion import fuse, has_reward
 from turnout.feedback.session import COPY_QUIET_US, MAX_RATED, Marks, Session, assess, marks_of, with_marks
 from turnout.feedback.trace import Standing, Trace, merged
@@ -108,6 +109,7 @@ class Partition:
         return self._store.scan(start, stop)
 
     def _write(self, old: Trace | None, trace: Trace) -> Trace:
+        self._add_to_episode(trace)
         self._books.touch(trace)
         if old and old.application != trace.application:  # feedback that came before its request had none
             self._books.touch(old)
@@ -118,6 +120,17 @@ class Partition:
             if old and has_reward(old) and not has_reward(trace):
                 self._withdrawn.add(trace.id)
         return trace
+
+    def _add_to_episode(self, trace: Trace) -> None:
+        request = trace.request
+        if request is None or trace.response is None or request.episode in ("", trace.id):
+            return
+        if trace_parts(request.episode).time_ms // HOUR_MS < self._first_open_hour:
+            return
+        old, outcome = self._trace(request.episode), fuse(trace)
+        step = outcome and step_of(outcome)
+        if step and (old is None or old.request is None or old.application == request.application):
+            self._write(old, with_step(old or Trace(id=request.episode), trace.id, step))
 
     def _outcomes(self, traces: dict[str, Trace]) -> Iterator[Outcome]:
         withdrawn, self._withdrawn = self._withdrawn, set()
@@ -229,4 +242,5 @@ def keys_read_for(event: TraceEvent) -> list[str]:
     """Most of what `apply` will look up, for a store that is quicker at fetching many keys at once."""
     time_ms, name = trace_parts(event.id)
     of_session = [] if name == NO_SESSION else [f"session/{name}", f"turns/{time_ms // HOUR_MS}/{name}"]
-    return [f"trace/{event.id}", *of_session]
+    first = [f"trace/{event.episode}"] if isinstance(event, RequestEvent) and event.episode else []
+    return [f"trace/{event.id}", *first, *of_session]

@@ -20,16 +20,10 @@ def current_tally(tally: Tally) -> Tally:
 def current_state(state: PublisherState) -> PublisherState:
     if state.schema_version > 1:
         return state
-    breaks = {
-        model: replace(each, before=learning_counts(each.before), carried=learning_counts(each.carried))
-        for model, each in state.learner.breaks.items()
-    }
-    seen, matching = state.rules.seen, state.rules.matching
-    rules = replace(
-        state.rules,
-        seen=replace(seen, hours={hour: learning_counts(counts) for hour, counts in seen.hours.items()}),
-        matching=replace(matching, pending=learning_counts(matching.pending)),
-    )
+    breaks = {model: replace(each, before=None) for model, each in state.learner.breaks.items()}
+    seen = state.rules.seen
+    hours = {hour: learning_counts(counts) for hour, counts in seen.hours.items()}
+    rules = replace(state.rules, seen=replace(seen, hours=hours))
     return replace(
         state,
         schema_version=SCHEMA_VERSION,

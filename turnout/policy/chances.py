@@ -1,37 +1,40 @@
-"""From a snapshot and a request to a distribution over models."""
+"""From a snapshot and a request to each model's chance."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
-from cachetools import LRUCache
 
 from turnout.config.application import Application
-from turnout.domain.events import Forecast, Situation
+from turnout.domain.cells import Kind, part_of, tools_of
+from turnout.domain.events import Forecast, Situation, Usage
 from turnout.domain.names import label_key
-from turnout.policy import mix
-from turnout.policy.arrays import Floats
+from turnout.domain.prices import TYPICAL_OUTPUT_TOKENS
+from turnout.policy.cold import PRIOR_GAP, PRIOR_GAP_SD, PRIOR_LEVEL, cold_shares
 from turnout.policy.findings import MAX_CORRECTION
-from turnout.policy.groups import BAND_TOKENS, Group, band_of
-from turnout.policy.prior import NEW_MODEL_SD, TYPICAL_QUALITY, prior_gap
-from turnout.policy.snapshot import GAP_UNITS, GroupPlan, Plan, Snapshot
+from turnout.policy.snapshot import GAP_UNITS, KindPlan, Plan, Snapshot
 from turnout.semantics.projection import FEATURE_DIMENSIONS, FEATURE_SCALE
 
-_LEAST_CHANCE = 2e-4
-_REMEMBERED = 4096
+FIRM_SD = 0.06
+"""A gap that is known this well is a forecast, against which the guard holds later ratings."""
+
+
+def shares_key(part: str, excluded: Iterable[int] = ()) -> str:
+    """`excluded` are the places in `Plan.models` of those that cannot take the episode."""
+    return "|".join([part, *map(str, sorted(excluded))])
 
 
 class Policy:
-    """Build one for each snapshot and config of an application, and keep it: it remembers its answers."""
+    """Build one for each snapshot and config of an application, and keep it."""
 
     def __init__(self, snapshot: Snapshot, application: Application) -> None:
         self.snapshot = snapshot
         self.application = application
         plan, unchanged = snapshot.plan, self._unchanged(snapshot.plan.editions)
         is_ours = plan.models[:1] == (application.baseline,) and application.baseline in unchanged
-        self._plan = plan if is_ours else Plan()
+        self._plan = plan if is_ours else Plan(exploring=plan.exploring)
         self._index = {name: index for index, name in enumerate(self._plan.models) if name in unchanged}
-        self._groups = {Group(*each.group): each for each in self._plan.groups}
-        self._unseen = self._groups.get(Group(""), GroupPlan())
+        self._kinds = {Kind(*each.kind): each for each in self._plan.kinds}
+        self._unseen = self._kinds.get(Kind(""), KindPlan())
         self._findings = snapshot.findings if self._plan.stage == "learning" else None
         self._corrected = self._unchanged(self._findings.editions) if self._findings else set()
         heads = self._findings.heads if self._findings else {}
@@ -40,24 +43,28 @@ class Policy:
             for name, head in heads.items()
             if len(head.weights) == FEATURE_DIMENSIONS
         }
-        self._remembered: LRUCache[tuple[Group, int, tuple[str, ...]], dict[str, float]] = LRUCache(
-            _REMEMBERED
-        )
+
+    @property
+    def cache_hit_rate(self) -> float:
+        return self._plan.cache_hit_rate
 
     def distribution(self, situation: Situation) -> dict[str, float]:
-        """The chance of each eligible model that has any, before the holdout is mixed in."""
-        # Where the baseline cannot answer, the work that it would have had goes to the model in its place.
-        lead = self.application.baseline if self._plan.stage == "learning" else situation.baseline
-        names = (lead, *(name for name in situation.eligible if name != lead))
-        case = Group.of(situation), band_of(situation.input_tokens), names
-        if self._findings is not None:
-            chances = self._chances(*case, np.array([self._correction(situation, name) for name in names]))
-        elif case in self._remembered:
-            chances = dict(self._remembered[case])
+        """The chance of each eligible model that has any, before the holdout is mixed in.
+
+        The share of a model that cannot answer, or that is no longer what the plan knew, goes to the baseline.
+        """
+        if situation.suggested_by == "rule" and situation.suggested_model == self.application.baseline:
+            return {self.application.baseline: 1.0}
+        planned = self._planned(situation)
+        if planned is None:
+            chances = cold_shares(self.application, situation, exploring=self._plan.exploring)
         else:
-            chances = dict(self._remembered.setdefault(case, self._chances(*case, 0.0)))
-        if lead != situation.baseline and lead in chances:
-            chances[situation.baseline] = chances.get(situation.baseline, 0.0) + chances.pop(lead)
+            able = self._index.keys() & situation.eligible
+            chances = {
+                name: share for name, share in planned.items() if name in able and name != situation.baseline
+            }
+        if (rest := round(1 - sum(chances.values()), 6)) > 0:
+            chances = {situation.baseline: rest} | chances
         return self._under_observation(chances, situation) if situation.observed else chances
 
     def with_holdout(self, situation: Situation, distribution: Mapping[str, float]) -> dict[str, float]:
@@ -68,84 +75,79 @@ class Policy:
         return {name: min(1.0, chance) for name, chance in chances.items() if chance > 0}
 
     def ranking(self, situation: Situation) -> list[str]:
-        """Every eligible model, in the order in which to fall back: the best first."""
+        """Every eligible model, in the order in which to fall back: the surely best first."""
         preferred = [name for name in self.application.by_preference if name in situation.eligible]
         if self._plan.stage != "learning":
             return preferred
-        known, band = self._known(Group.of(situation)), band_of(situation.input_tokens)
+        known = self._known(situation)
 
         def sure_of(name: str) -> float:
-            return self._gap(known, band, name) + self._correction(situation, name) - self._sd(known, name)
+            gap, sd = self._gap(known, name)
+            return gap + self._correction(situation, name) - sd
 
         return sorted(preferred, key=sure_of, reverse=True)
 
     def quality(self, situation: Situation, model: str, *, corrected: bool = True) -> float:
         """The rating that is expected, from 0 to 1. `corrected` takes in the critic's findings."""
-        known, band = self._known(Group.of(situation)), band_of(situation.input_tokens)
-        return self._quality(known, band, model, self._correction(situation, model) if corrected else 0.0)
+        known = self._known(situation)
+        level = PRIOR_LEVEL if known.level is None else known.level
+        correction = self._correction(situation, model) if corrected else 0.0
+        return min(max(level + self._gap(known, model)[0] + correction, 0.0), 1.0)
 
-    def forecast(self, situation: Situation, model: str) -> Forecast:
-        baseline = situation.baseline
-        if model not in self.application.models or baseline not in self.application.models:
-            return Forecast()
-        known, band = self._known(Group.of(situation)), band_of(situation.input_tokens)
-        correction = self._correction(situation, model)
-        firm = self._index.get(model) in known.firm
+    def lean(self, situation: Situation) -> float:
+        """What `Situation.lean` is to be."""
+        application = self.application
+        others = [
+            name
+            for name in situation.eligible
+            if name != application.baseline and name not in application.dearer
+        ]
+        if self._findings is None or not others:
+            return 0.0
+        theirs = sum(self._correction(situation, name) for name in others) / len(others)
+        return round(theirs - self._correction(situation, application.baseline), 3)
+
+    def forecast(self, situation: Situation, models: Iterable[str]) -> Forecast:
+        """`models` are those that have a chance."""
+        known, baseline = self._known(situation), self.application.baseline
+        gaps = ((name, *self._gap(known, name)) for name in models if name != baseline)
+        typical = Usage(input_tokens=situation.input_tokens, output_tokens=TYPICAL_OUTPUT_TOKENS)
         return Forecast(
-            quality=round(self._quality(known, band, model, correction), 3) if firm else None,
-            correction=round(correction, 3),
-            baseline_quality=round(
-                self._quality(known, band, baseline, self._correction(situation, baseline)), 3
-            ),
-            baseline_cost_usd=round(self._cost_usd(known, situation.input_tokens, baseline), 9),
-            holdout_rate=self.application.holdout_rate,
+            baseline=baseline,
+            level=known.level,
+            gaps={name: round(gap + situation.lean, 3) for name, gap, sd in gaps if sd <= FIRM_SD},
+            typical_usd=round(self.application.models[baseline].prices.cost_usd(typical), 9),
         )
 
     def table(self) -> dict[str, dict[str, float]]:
-        """By the `label_key` of each intent with traffic, the shares of the models that take 2% or more."""
+        """By the `label_key` of each intent with traffic, the shares of the models other than the baseline."""
         if self._plan.stage != "learning":
             return {}
-        busiest_last = reversed(self._groups.items())
         return {
-            group.label: {name: share for name, share in each.shares.items() if name in self._index}
-            for group, each in busiest_last
-            if group.label and not group.by_rule
+            kind.label: {name: share for name, share in _overall(each).items() if name in self._index}
+            for kind, each in reversed(self._kinds.items())
+            if kind.label and not kind.by_rule
         }
 
-    def _chances(
-        self, group: Group, band: int, names: tuple[str, ...], corrections: Floats | float
-    ) -> dict[str, float]:
-        plan, known = self._plan, self._known(group)
-        if (
-            group.by_rule
-            and group.suggested_model == self.application.baseline
-            and group.suggested_model in names
+    def _planned(self, situation: Situation) -> dict[str, float] | None:
+        """The shares of the narrowest class of episodes that the plan has this one in."""
+        kind, part = Kind.of(situation), part_of(situation)
+        if kind.suggested_model not in ("", self.application.baseline) and (
+            kind not in self._kinds or kind.suggested_model not in self._index
         ):
-            return {group.suggested_model: 1.0}
-        prices = np.array([self.application.models[name].price_per_1k for name in names])
-        gap = np.array([self._gap(known, band, name) for name in names]) + corrections
-        sd = np.array([self._sd(known, name) for name in names])
-        if plan.stage == "learning":
-            priced = np.array([self._priced(known, band, name) for name in names])
-            shares = mix.learned(gap, sd, priced, plan.reach, plan.least_baseline)
-        else:
-            shares = mix.cold(plan.stage, gap, sd, prices, self.application.quality_floor)
-        if group.suggested_model in names:
-            is_tried = group in self._groups and group.suggested_model in self._index
-            trust = known.trust if is_tried and plan.stage != "silent" else 1.0
-            shares = mix.with_suggestion(
-                shares, names.index(group.suggested_model), trust, prices, plan.stage
-            )
-        others = zip(names[1:], shares[1:].round(6).tolist(), strict=True)
-        chances = {name: chance for name, chance in others if chance >= _LEAST_CHANCE}
-        rest = round(1 - sum(chances.values()), 6)
-        return {names[0]: rest} | chances if rest > 0 else chances
+            return None
+        shares = self._known(situation).shares
+        excluded = [self._index[name] for name in situation.excluded if name in self._index]
+        for key in (shares_key(part, excluded), part, tools_of(part)):
+            if key in shares:
+                return shares[key]
+        return None
 
     def _under_observation(self, chances: dict[str, float], situation: Situation) -> dict[str, float]:
         """Halves the chance of a rule's model.
 
-        What that frees explores upward only, so it cannot lower quality: half goes to the baseline, which the
-        rule is compared with, and half to the models that are stronger than the rule's.
+        What that frees explores upward only: half goes to the baseline, which the rule is compared with, and
+        half to the models that are stronger than the rule's.
         """
         model, application = situation.suggested_model, self.application
         if model is None or model not in chances:
@@ -166,46 +168,17 @@ class Policy:
         now = self.application.editions
         return {name for name in self.application.models if editions.get(name) == now.get(name)}
 
-    def _priced(self, known: GroupPlan, band: int, model: str) -> float:
-        """A model that the plan was not made with is outside its floor, so it waits for the next plan."""
-        if model not in self._index or model in self.application.dearer:
-            return np.inf
-        return self._plan.quality_per_usd * self._cost_usd(known, BAND_TOKENS[band], model)
+    def _known(self, situation: Situation) -> KindPlan:
+        return self._kinds.get(Kind.of(situation), self._unseen)
 
-    def _known(self, group: Group) -> GroupPlan:
-        return self._groups.get(group, self._unseen)
-
-    def _length(self, band: int) -> float:
-        """Slopes are not carried past the lengths that have been seen."""
-        least, most = self._plan.bands
-        return min(max(band, least), most) - self._plan.mean_band
-
-    def _gap(self, known: GroupPlan, band: int, model: str) -> float:
+    def _gap(self, known: KindPlan, model: str) -> tuple[float, float]:
+        """With its standard error."""
+        if model == self.application.baseline:
+            return 0.0, 0.0
         index = self._index.get(model)
-        if index is None:
-            return prior_gap(self.application, model)
-        return known.gaps[index] / GAP_UNITS + self._plan.gap_slope * self._length(band) if index else 0.0
-
-    def _sd(self, known: GroupPlan, model: str) -> float:
-        index = self._index.get(model)
-        return NEW_MODEL_SD if index is None else known.sds[index] / GAP_UNITS
-
-    def _quality(self, known: GroupPlan, band: int, model: str, correction: float) -> float:
-        level = (
-            TYPICAL_QUALITY
-            if known.level is None
-            else known.level + self._plan.level_slope * self._length(band)
-        )
-        return min(max(level + self._gap(known, band, model) + correction, 0.0), 1.0)
-
-    def _cost_usd(self, known: GroupPlan, input_tokens: float, name: str) -> float:
-        tokens = (
-            known.output_tokens[self._index.get(name, 0)]
-            if known.output_tokens
-            else mix.TYPICAL_OUTPUT_TOKENS
-        )
-        prices = self.application.models[name].prices
-        return (input_tokens * prices.input + tokens * prices.output) / 1000
+        if index is None or not known.gaps:
+            return PRIOR_GAP, PRIOR_GAP_SD
+        return known.gaps[index] / GAP_UNITS, known.sds[index] / GAP_UNITS
 
     def _correction(self, situation: Situation, model: str) -> float:
         if self._findings is None or model not in self._corrected:
@@ -221,3 +194,8 @@ class Policy:
             weights, bias = self._heads[model]
             correction += float(weights @ np.frombuffer(situation.features, np.int8)) + bias
         return min(max(correction, -MAX_CORRECTION), MAX_CORRECTION)
+
+
+def _overall(kind: KindPlan) -> dict[str, float]:
+    """Of its episodes without tools, or else of those with."""
+    return next((shares for key, shares in sorted(kind.shares.items()) if "/" not in key), {})

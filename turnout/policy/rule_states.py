@@ -3,6 +3,7 @@
 from hashlib import blake2b
 
 import msgspec
+from msgspec.structs import replace
 
 from turnout.config.application import Application
 from turnout.config.rules import Rule
@@ -14,7 +15,7 @@ OBSERVATION_BELOW = 0.85
 
 class RuleState(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     fingerprint: str = ""
-    """Of the rule as written. A rule that has been rewritten, or whose model is a new one, starts afresh."""
+    """Of the rule as written, and after a slash of its model. Only a new model starts its record afresh."""
     confidence: float = STARTING_CONFIDENCE
     observed: bool = False
     min_chars: int = 0
@@ -26,34 +27,29 @@ class RuleState(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     baseline_success_rate: float | None = None
     updated_ms: int | None = None
 
-    @property
-    def edition(self) -> str:
-        """The same until the rule is rewritten, or a bound moves by about half a doubling."""
-        least, most = ((chars * chars).bit_length() for chars in (self.min_chars, self.max_chars or 0))
-        return f"{self.fingerprint}/{least}/{most}"
-
     def admits(self, chars: int) -> bool:
         return self.min_chars <= chars and (self.max_chars is None or chars <= self.max_chars)
-
-
-class Adjustments(msgspec.Struct, frozen=True, omit_defaults=True):
-    """What overkill and underkill have taught, in points of the 0-10 scale."""
-
-    thresholds: dict[str, float] = {}
-    """Added to what a request asks for, by the `label_key` of its intent."""
-    scores: dict[str, float] = {}
-    """Added, in whole points, to a model's declared strength and breadth."""
 
 
 class EvolvedRules(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     states: dict[str, RuleState] = {}
     """By rule id, for the rules that requests have matched."""
-    adjustments: Adjustments = Adjustments()
 
     def state(self, start: RuleState, rule_id: str) -> RuleState:
-        """A rule's state in force, given its `starting_state`."""
+        """A rule's state in force, given its `starting_state`.
+
+        A rule that is rewritten keeps its record, and its bounds begin again as written.
+        """
         learned = self.states.get(rule_id)
-        return learned if learned and learned.fingerprint == start.fingerprint else start
+        if learned is None:
+            return start
+        (written, _, model), (now_written, _, now_model) = (
+            each.fingerprint.partition("/") for each in (learned, start)
+        )
+        if written == now_written:
+            return learned
+        bounds = {"min_chars": start.min_chars, "max_chars": start.max_chars}
+        return replace(learned, fingerprint=start.fingerprint, **bounds) if model == now_model else start
 
 
 def can_evolve(rule: Rule, application: Application) -> bool:
@@ -68,7 +64,8 @@ def starting_state(rule: Rule, application: Application) -> RuleState:
     confidence = min(STARTING_CONFIDENCE if rule.confidence is None else rule.confidence, MAX_CONFIDENCE)
     length = rule.condition.prompt_length_chars
     return RuleState(
-        fingerprint=blake2b(f"{written} {model} {evolves}".encode(), digest_size=6).hexdigest(),
+        fingerprint=blake2b(f"{written} {model} {evolves}".encode(), digest_size=6).hexdigest()
+        + f"/{model}/{evolves}",
         confidence=confidence,
         observed=evolves and confidence < OBSERVATION_BELOW,
         min_chars=length.min if length else 0,

@@ -10,7 +10,7 @@ from turnout.policy.findings import Findings
 from turnout.policy.rule_states import EvolvedRules
 
 GAP_UNITS = 1000
-NoticeKind = Literal["model_worse", "under_floor", "signal_rates"]
+NoticeKind = Literal["model_worse", "under_floor", "bill_higher", "signal_rates"]
 Stage = Literal["silent", "unfit", "learning"]
 """While `silent` the policy is the cold one. While `unfit`, it may move only toward the baseline."""
 
@@ -36,12 +36,13 @@ class FloorOption(Part, frozen=True, kw_only=True):
 
 class ModelEstimate(Part, frozen=True, kw_only=True):
     model: str
+    episodes: int = 0
     answers: int
     ratings: int
     quality: Interval | None = None
-    """The mean rating of its randomised answers, from 0 to 1."""
+    """The mean rating of the episodes that it was drawn for, from 0 to 1."""
     cost_usd: float | None = None
-    """Of a mean answer."""
+    """Of a mean answer, in the episodes that it was drawn for."""
     share: float = 0.0
     """Of the randomised requests, the share that the policy now gives it."""
 
@@ -59,7 +60,7 @@ class Estimates(Part, frozen=True, kw_only=True):
     saving: Interval | None = None
     """A share of the baseline's cost, net of shadow, judge and retry spend."""
     quality: Interval | None = None
-    """The share of the baseline's quality that was kept: the doubly robust estimate."""
+    """The share of the baseline's quality that was kept: from all randomised episodes."""
     holdout_quality: Interval | None = None
     """The same from the holdout alone."""
     smallest_visible_loss: float | None = None
@@ -77,44 +78,33 @@ class Notice(Part, frozen=True, kw_only=True):
     message: str
 
 
-class GroupPlan(Part, frozen=True, kw_only=True):
-    """What is known of one group of requests. The lists follow `Plan.models`."""
+class KindPlan(Part, frozen=True, kw_only=True):
+    """What is known of one kind of episode, and where it goes. The lists follow `Plan.models`."""
 
-    group: tuple[str, ...] = ("",)
-    """A `groups.Group`."""
+    kind: tuple[str, str, str] = ("", "", "")
     level: float | None = None
     """The baseline's quality."""
     gaps: list[int] = []
     sds: list[int] = []
-    """Each model's quality less the baseline's, and the doubt about that, in `GAP_UNITS`."""
-    output_tokens: list[int] = []
-    firm: list[int] = []
-    """The models with enough ratings here that a surprise is news."""
-    trust: float = 1.0
-    """The share of requests that follow the suggestion."""
-    shares: dict[str, float] = {}
-    """For people to read: the models that take 2% of the group or more."""
+    """Each model's quality less the baseline's, and the standard error of that, in `GAP_UNITS`."""
+    shares: dict[str, dict[str, float]] = {}
+    """By `chances.shares_key`: the chances of the models other than the baseline, outside the holdout."""
 
 
 class Plan(Part, frozen=True, kw_only=True):
-    """All that `Policy` needs. See `mix.learned` for the dials, and `learning.posterior` for the slopes."""
-
     stage: Stage = "silent"
     models: tuple[str, ...] = ()
     """The baseline first."""
     editions: dict[str, str] = {}
-    groups: tuple[GroupPlan, ...] = ()
-    """The busiest first."""
-    quality_per_usd: float = 0.0
-    reach: float = 0.0
-    least_baseline: float = 0.0
-    mean_band: float = 0.0
-    bands: tuple[int, int] = (0, 0)
-    level_slope: float = 0.0
-    gap_slope: float = 0.0
+    kinds: tuple[KindPlan, ...] = ()
+    """The busiest first. The one with no label is for those that have not been seen."""
+    exploring: bool = True
+    """False while nobody rates."""
+    cache_hit_rate: float = 1.0
+    """The share of a prompt's beginning that the baseline reads from its cache, if it has just been sent it."""
 
 
-class Snapshot(Event, frozen=True, kw_only=True, tag="snapshot"):
+class Snapshot(Event, frozen=True, kw_only=True, tag="policy"):
     """With no arguments, the cold policy."""
 
     application: str = DEFAULT_APPLICATION

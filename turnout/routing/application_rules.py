@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from turnout.config.application import Application
 from turnout.config.rules import Rule
 from turnout.domain.events import Usage
-from turnout.policy.mix import TYPICAL_OUTPUT_TOKENS
+from turnout.domain.prices import TYPICAL_OUTPUT_TOKENS
 from turnout.policy.rule_states import EvolvedRules, RuleState, starting_state
 from turnout.routing.case import Case
 from turnout.routing.rates import RateLimit, limits_for
@@ -46,7 +46,7 @@ class ApplicationRules:
             if suggestion.model in usable:
                 written, state = self._states(suggestion, evolved)
                 if state.admits(chars) and self._within_limit(rule, case):
-                    return suggestion._replace(observed=state.observed, edition=state.edition)
+                    return suggestion._replace(observed=state.observed)
                 if written.admits(chars) and not state.admits(chars):
                     usable.remove(suggestion.model)
         if self.application.settings.rule_engine.cold_start_mode == "baseline":
@@ -60,7 +60,7 @@ class ApplicationRules:
         passed_over = application.dearer if application.baseline in case.models.healthy else ()
         models = [application.models[name] for name in usable if name not in passed_over]
         costs = {model.name: model.prices.cost_usd(usage) for model in models}
-        while declared := declared_suggestion(case.reading, models, costs, evolved.adjustments):
+        while declared := declared_suggestion(case.reading, models, costs):
             _, state = self._states(declared, evolved)
             if state.admits(case.facts.chars):
                 return declared._replace(observed=state.observed)

@@ -7,9 +7,9 @@ from msgspec.structs import replace
 
 from turnout.config.application import Application
 from turnout.config.load import Config
-from turnout.domain.events import Arm, RequestEvent, Situation, Stay
+from turnout.domain.events import Arm, Forecast, RequestEvent, Situation, Stay
 from turnout.domain.facts import Ask, Caller
-from turnout.domain.ids import NO_SESSION, Keyring
+from turnout.domain.ids import NO_SESSION, Keyring, session_beside, trace_parts
 from turnout.domain.names import label_key
 from turnout.policy.chances import Policy
 from turnout.routing import pins, stickiness, unpinned
@@ -20,6 +20,7 @@ from turnout.routing.conversation import Conversation, conversation_of, prompt_h
 from turnout.routing.decision import Choice, Decision
 from turnout.routing.draw import is_held_out
 from turnout.routing.intent_labels import IntentLabels
+from turnout.routing.prompt_cache import Prefixes
 from turnout.routing.suggestion import Suggestion
 from turnout.routing.target import target_of
 from turnout.rules.in_force import written_rules
@@ -42,6 +43,7 @@ class Router:
         self._labels: defaultdict[str, IntentLabels] = defaultdict(IntentLabels)
         self._rules: dict[str, ApplicationRules] = {}
         self._policies: dict[str, Policy] = {}
+        self._prefixes = Prefixes()
         self.reader = Reader(config.settings.semantics, keyring.secret)
         self.config = config
         self.reconfigure(config)
@@ -92,13 +94,18 @@ class Router:
         region = label_key(caller.region) if caller.region else None
         facts = Facts(application.name, intent, len(ask.latest), Text(ask.latest), region)
         conversation = conversation_of(ask, caller, application.name, self._keyring, nonce)
+        stay = shared.stay(conversation.id, now_ms) if conversation.continues else None
+        episode = None if target.named else self._open_episode(ask, conversation, stay, now_ms)
+        if episode:
+            conversation = conversation._replace(session=session_beside(episode))
         arm = _arm(application, steering, conversation)
         case = Case(ask, facts, reading, models, conversation, arm, now_ms, dry_run)
 
         pin = pins.pin(case, rules, steering, escalated=shared.is_escalated(conversation.session, now_ms))
         suggestion = None if pin else rules.suggestion(case, policy.snapshot.rules)
         situation = _situation(application, case, suggestion, pin)
-        stay = shared.stay(conversation.id, now_ms) if conversation.continues else None
+        if lean := policy.lean(situation):
+            situation = replace(situation, lean=lean)
         if pin is None and arm == "baseline":
             choice = Choice(models.baseline, "baseline" if steering.mode == "baseline" else "shadow", arm)
         else:
@@ -108,7 +115,7 @@ class Router:
         event = RequestEvent(
             id=trace_id,
             application=application.name,
-            episode=_episode(trace_id, choice, stay),
+            episode=episode or ("" if choice.sticky or choice.reason == "bound" else trace_id),
             conversation=conversation.id,
             prompt_hash=prompt_hash(ask.latest, self._keyring),
             key_name=caller.key_name,
@@ -123,9 +130,13 @@ class Router:
             previous_model=stay.model if stay and stay.model != choice.model else None,
             repeats=repeated_prompt(ask, self._keyring),
             weights=policy.snapshot.weights,
-            forecast=policy.forecast(situation, choice.model),
+            forecast=self._forecast(case, policy, situation, choice, stay),
         )
-        lasts = not pin or stickiness.outlasts_its_turn(application, event, stay)
+        lasts = (
+            not pin
+            or (pin.reason == "bound" and stay is None and episode is not None)
+            or stickiness.outlasts_its_turn(application, event, stay)
+        )
         return Decision(
             application=application,
             event=event,
@@ -160,6 +171,35 @@ class Router:
             caller.intent, lambda key: key in self._declared or key in steering.overrides, now_ms
         )
 
+    def _open_episode(
+        self, ask: Ask, conversation: Conversation, stay: Stay | None, now_ms: int
+    ) -> str | None:
+        """The episode that a request goes on with. None outlasts the time in which its first trace is open."""
+        settings, episode = self.config.settings, ""
+        if ask.bound_model and ask.episode_token:
+            episode = self._keyring.episode_of(ask.episode_token, conversation.session)
+        elif stay and (settings.session_stickiness or ask.bound_model):
+            episode = stay.episode
+        is_open = (
+            episode and now_ms - trace_parts(episode).time_ms <= settings.feedback.join_window_sec * 1000
+        )
+        return episode if is_open else None
+
+    def _forecast(
+        self, case: Case, policy: Policy, situation: Situation, choice: Choice, stay: Stay | None
+    ) -> Forecast:
+        forecast, application = policy.forecast(situation, choice.probabilities or ()), policy.application
+        warm, sent = self._prefixes.shares(
+            application.name, case.ask, stay, application.baseline, case.now_ms
+        )
+        if not case.dry_run:
+            self._prefixes.note(
+                application.name, case.ask, case.now_ms, to_baseline=choice.model == application.baseline
+            )
+        if not warm:
+            return forecast
+        return replace(forecast, warm_share=round(warm * policy.cache_hit_rate, 4), sent_share=sent)
+
     def _remember(self, case: Case, event: RequestEvent, known: Stay | None) -> Stay | None:
         if case.conversation.session == NO_SESSION or case.arm == "baseline":
             return None
@@ -179,12 +219,6 @@ def _arm(application: Application, steering: Steering, conversation: Conversatio
     if steering.mode == "baseline" or application.shadow_mode.enabled:
         return "baseline"
     return "holdout" if is_held_out(conversation.id, application.holdout_rate) else "policy"
-
-
-def _episode(trace_id: str, choice: Choice, stay: Stay | None) -> str:
-    if not choice.sticky and choice.reason != "bound":
-        return trace_id
-    return stay.episode if stay and stay.model == choice.model else ""
 
 
 def _fallback_chain(
@@ -208,11 +242,12 @@ def _situation(
         eligible=case.models.healthy,
         baseline=case.models.baseline,
         editions=application.editions,
+        excluded=tuple(name for name in application.models if name not in case.models.healthy),
+        tools="tools" in case.ask.requires,
         suggested_model=suggestion.model if suggestion else None,
         suggested_by=suggestion.source if suggestion else None,
         rule_id=pin.rule_id if pin else suggestion.rule_id if suggestion else None,
         observed=suggestion is not None and suggestion.observed,
-        rule_edition=suggestion.edition if suggestion else "",
         needs=(needs.reasoning, needs.knowledge, needs.generation, needs.realtime),
         features=reading.features,
         encoder=reading.encoder,

@@ -5,8 +5,6 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from turnout.config.model import Model
-from turnout.domain.names import label_key
-from turnout.policy.rule_states import Adjustments
 from turnout.semantics.intents import Needs
 from turnout.semantics.reading import Reading
 
@@ -32,22 +30,20 @@ def match(
     reading: Reading,
     candidates: Sequence[Model],
     costs: Mapping[str, float],
-    adjustments: Adjustments | None = None,
 ) -> Match | None:
     """The model for a request, given its estimated cost on each candidate.
 
     None means that the declarations give no grounds: no candidate declares its strength, or those that
     do are not clearly enough and a dearer one declares nothing.
     """
-    adjustments = adjustments or _UNADJUSTED
-    rated = [_rate(model, adjustments) for model in candidates if model.reasoning_strength is not None]
+    rated = [_rate(model) for model in candidates if model.reasoning_strength is not None]
     if not rated:
         return None
     rated.sort(key=lambda each: (costs[each.model.name], -each.strength - each.breadth))
     dearer_undeclared = any(costs[model.name] > costs[rated[-1].model.name] for model in candidates)
-    needs, shift = reading.needs, adjustments.thresholds.get(label_key(reading.intent), 0.0)
+    needs = reading.needs
 
-    qualified = _qualified(rated, needs, shift, margin=0.0)
+    qualified = _qualified(rated, needs, margin=0.0)
     if not qualified:
         best = max(rated, key=lambda each: _suitability(each, needs))
         return None if dearer_undeclared else Match(best.model.name, "semantic-none-qualified")
@@ -56,7 +52,7 @@ def match(
     if reading.confidence < LOW_CONFIDENCE:
         reason = "semantic-low-confidence"
         stronger = [each for each in qualified if _stronger(each, cheapest)]
-    elif cheapest not in (clear := _qualified(qualified, needs, shift, NEAR_THRESHOLD)):
+    elif cheapest not in (clear := _qualified(qualified, needs, NEAR_THRESHOLD)):
         reason = "semantic-near-threshold"
         stronger = clear
     else:
@@ -66,23 +62,19 @@ def match(
     return None if dearer_undeclared else Match(cheapest.model.name, "semantic")
 
 
-_UNADJUSTED = Adjustments()
-
-
-def threshold(need: float, shift: float = 0.0) -> int:
+def threshold(need: float) -> int:
     """The strength or breadth that a need asks for."""
-    return math.ceil(round(need * NEED_SCALE + shift, 9))
+    return math.ceil(round(need * NEED_SCALE, 9))
 
 
-def _rate(model: Model, adjustments: Adjustments) -> _Rated:
-    shift = math.trunc(adjustments.scores.get(model.name, 0.0))
+def _rate(model: Model) -> _Rated:
     strength = model.reasoning_strength or 0.0
     breadth = strength if model.knowledge_breadth is None else model.knowledge_breadth
-    return _Rated(model, strength + shift, breadth + shift)
+    return _Rated(model, strength, breadth)
 
 
-def _qualified(rated: list[_Rated], needs: Needs, shift: float, margin: float) -> list[_Rated]:
-    strength, breadth = threshold(needs.reasoning + margin, shift), threshold(needs.knowledge + margin, shift)
+def _qualified(rated: list[_Rated], needs: Needs, margin: float) -> list[_Rated]:
+    strength, breadth = threshold(needs.reasoning + margin), threshold(needs.knowledge + margin)
     return [each for each in rated if each.strength >= strength and each.breadth >= breadth]
 
 

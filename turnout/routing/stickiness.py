@@ -7,13 +7,11 @@ from msgspec.structs import replace
 from turnout.config.application import Application
 from turnout.domain.events import RequestEvent, Situation, Stay, Usage
 from turnout.domain.names import label_key
-from turnout.policy.mix import TYPICAL_OUTPUT_TOKENS
+from turnout.domain.prices import TYPICAL_OUTPUT_TOKENS
+from turnout.routing.prompt_cache import LEAST_CACHED_TOKENS, PROMPT_CACHE_MS
 from turnout.semantics.intents import Needs
 from turnout.semantics.reading import Reading
 
-PROMPT_CACHE_MS = 600_000
-LEAST_CACHED_TOKENS = 1024
-"""Providers cache a prefix of about this size or more, for some minutes."""
 RETREATED = 0.25
 """A model that has fallen under this share of the chance that it was drawn with is no longer trusted."""
 FOLLOW_UP_CHARS = 200
@@ -33,7 +31,6 @@ def stay_after(event: RequestEvent, now_ms: int) -> Stay:
         suggested_model=event.model if pinned else situation.suggested_model,
         suggested_by="rule" if pinned else situation.suggested_by,
         rule_id=situation.rule_id,
-        rule_edition=situation.rule_edition,
     )
 
 
@@ -64,7 +61,6 @@ def as_first_drawn(stay: Stay, situation: Situation) -> Situation:
         suggested_by=stay.suggested_by,
         rule_id=stay.rule_id,
         observed=False,
-        rule_edition=stay.rule_edition,
     )
 
 

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from turnout.config.model import Model
 from turnout.domain.events import Source
-from turnout.policy.rule_states import Adjustments
 from turnout.routing.semantic_match import match
 from turnout.rules.induced import INDUCED
 from turnout.semantics.reading import Reading
@@ -19,14 +18,12 @@ class Suggestion(NamedTuple):
     fallback_chain: tuple[str, ...] | None = None
     observed: bool = False
     """Whether its rule is in observation."""
-    edition: str = ""
 
 
 def declared_suggestion(
     reading: Reading,
     candidates: Sequence[Model],
     costs: Mapping[str, float],
-    adjustments: Adjustments | None = None,
 ) -> Suggestion | None:
     """The cheapest model that lists the request's intent or task, else semantic matching's choice."""
     from_header = reading.intent != reading.task
@@ -36,5 +33,5 @@ def declared_suggestion(
             model = min(listing, key=lambda model: costs[model.name])
             capability = next(name for name in wanted if name in model.capability_keys)
             return Suggestion(model.name, "capability", "capability", INDUCED + capability)
-    matched = match(reading, candidates, costs, adjustments)
+    matched = match(reading, candidates, costs)
     return Suggestion(matched.model, "semantic", matched.reason) if matched else None

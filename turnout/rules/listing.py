@@ -92,7 +92,7 @@ def list_rules(rules: Sequence[Rule], application: Application, snapshot: Snapsh
 def _learned(application: Application, snapshot: Snapshot) -> Iterator[ListedRule]:
     for intent, mix in sorted(Policy(snapshot, application).table().items()):
         for model, share in sorted(mix.items(), key=lambda entry: -entry[1]):
-            if model != application.baseline and share >= MIN_LEARNED_SHARE:
+            if share >= MIN_LEARNED_SHARE:
                 rule_id = f"{LEARNED}{label_key(intent)}:{model}"
                 standing = snapshot.rules.states.get(rule_id, RuleState())
                 yield ListedRule(intent_rule(rule_id, intent, model, "learned"), standing, round(share, 3))

@@ -9,6 +9,7 @@ from turnout.config.application import Remembered
 from turnout.domain.names import label_key
 from turnout.policy.findings import Findings
 from turnout.policy.snapshot import Snapshot
+from turnout.policy.version_1 import current
 from turnout.state import version_1
 from turnout.state.commands import (
     ChangeRules,
@@ -80,7 +81,7 @@ class Control(msgspec.Struct, frozen=True, kw_only=True):
 
 def read_commands(raw: bytes) -> list[Command]:
     """What a record of the control log says. Raises `ValueError` or `LookupError` if it is not Turnout's."""
-    command: Command = _decode(raw)
+    command: Command = _decode(current(raw, "held"))
     return version_1.commands_of(command, raw) if command.schema_version == 1 else [command]
 
 

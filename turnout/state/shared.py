@@ -10,6 +10,7 @@ from turnout.config.application import Remembered
 from turnout.domain.events import DayTotals, Escalation, Stay
 from turnout.domain.ids import DEFAULT_APPLICATION
 from turnout.domain.times import HOUR_MS
+from turnout.policy import version_1
 from turnout.policy.records import Update, key_parts
 from turnout.policy.snapshot import Snapshot
 from turnout.state.control import Control, fold, read_commands
@@ -73,6 +74,7 @@ class SharedState:
             if number is not None and kind in ("version", "day") and application in self._logs:
                 self._logs[application].drop(kind, number)
         elif kind == "version":
+            value = version_1.current(value)
             snapshot = msgspec.json.decode(value, type=Snapshot)
             self.log(application).keep(snapshot, value)
         elif kind == "day":
@@ -80,7 +82,7 @@ class SharedState:
             self.spending.take(totals)
             self.log(application).keep(totals, value)
         elif kind == "update":
-            update = msgspec.json.decode(value, type=Update)
+            update = msgspec.json.decode(version_1.current(value, "unpublished"), type=Update)
             self.log(application).update = update
 
     def read_control(self, value: bytes) -> None:

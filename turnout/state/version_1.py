@@ -3,6 +3,7 @@
 import msgspec
 from msgspec.structs import replace
 
+from turnout.domain.ids import model_tag
 from turnout.domain.version_1 import learning_counts
 from turnout.state.commands import Command, WarmStart
 from turnout.state.critic_runs import CriticRun, Verdict
@@ -15,7 +16,7 @@ class _CriticRun(msgspec.Struct):
 def commands_of(command: Command, raw: bytes) -> list[Command]:
     """`command` is what today's format makes of `raw`."""
     if isinstance(command, WarmStart):
-        counts = learning_counts(command.evidence.counts)
+        counts = learning_counts(command.evidence.counts, model_tag(command.evidence.baseline))
         return [replace(command, evidence=replace(command.evidence, counts=counts))]
     if isinstance(command, CriticRun) and (verdict := msgspec.json.decode(raw, type=_CriticRun).verdict):
         return [command, verdict]

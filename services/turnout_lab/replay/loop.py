@@ -26,6 +26,7 @@ from turnout.routing.router import Router
 from turnout.state.commands import WarmStart
 from turnout.state.control import fold
 from turnout.state.shared import SharedState
+from turnout.domain.prices import as_on_the_baseline
 
 START_MS = 480_000 * HOUR_MS
 KEYRING = Keyring(b"a replay stores nothing, so its secret is none")
@@ -47,11 +48,11 @@ class Loop:
     def nonce(self) -> bytes:
         return self._random.randbytes(NONCE_BYTES)
 
-    def answer(self, request: RequestEvent, usage: Usage) -> float:
-        """Logs the request with its model's answer, and gives the cost."""
+    def response(self, request: RequestEvent, usage: Usage) -> ResponseEvent:
         config = self.router.config
         spent_usd = config.models[request.model].prices.cost_usd(usage)
-        response = ResponseEvent(
+        baseline = config.models[config.applications[request.application].baseline]
+        return ResponseEvent(
             id=request.id,
             application=request.application,
             status="ok",
@@ -59,13 +60,12 @@ class Loop:
             attempts=(Attempt(model=request.model, status="ok", usage=usage, cost_usd=spent_usd),),
             usage=usage,
             cost_usd=spent_usd,
-            baseline_cost_usd=config.models[
-                config.applications[request.application].baseline
-            ].prices.cost_usd(usage),
+            baseline_cost_usd=baseline.prices.cost_usd(as_on_the_baseline(request, request.model, usage)),
         )
+
+    def answer(self, request: RequestEvent, usage: Usage) -> None:
         self._apply(request)
-        self._apply(response)
-        return spent_usd
+        self._apply(self.response(request, usage))
 
     def signal(self, trace_id: str, kind: Kind, value: float) -> None:
         self._apply(

@@ -77,9 +77,9 @@ def play(
     loop.router.reader = reader or loop.router.reader
     if warm_rows:
         situations = [
-            _decided(loop, application, row, with_intent, dry_run=True).situation for row in warm_rows
+            request_for(loop, application, row, with_intent, dry_run=True).situation for row in warm_rows
         ]
-        evidence = reduce_rows(warm_rows, situations, application.baseline)
+        evidence = reduce_rows(warm_rows, situations, application)
         loop.warm_start(
             WarmStart(
                 id="warm",
@@ -92,8 +92,8 @@ def play(
 
     served = []
     for row in chance.sample(rows, len(rows)):
-        request = _decided(loop, application, row, with_intent, dry_run=False)
-        loop.answer(request, _usage(row, request.model))
+        request = request_for(loop, application, row, with_intent, dry_run=False)
+        loop.answer(request, usage_of(row, request.model))
         if chance.random() < feedback_rate:
             loop.signal(request.id, "quality_score", 2 * row.outcomes[request.model].quality - 1)
         served.append(Served(row, request.model))
@@ -116,7 +116,7 @@ def play(
 def score(served: Sequence[Served], application: Application) -> Score:
     def totals(choices: Sequence[Served]) -> tuple[float, float]:
         spent_usd = sum(
-            application.models[model].prices.cost_usd(_usage(row, model)) for row, model in choices
+            application.models[model].prices.cost_usd(usage_of(row, model)) for row, model in choices
         )
         return spent_usd, sum(row.outcomes[model].quality for row, model in choices)
 
@@ -131,7 +131,7 @@ def score(served: Sequence[Served], application: Application) -> Score:
     )
 
 
-def _decided(
+def request_for(
     loop: Loop, application: Application, row: GradedRow, with_intent: bool, *, dry_run: bool
 ) -> RequestEvent:
     ask = Ask(user_turns=(row.prompt,), input_tokens=row.outcomes[application.baseline].input_tokens)
@@ -147,6 +147,6 @@ def _decided(
         raise TurnoutError(f"row {row.id!r}: {error}") from None
 
 
-def _usage(row: GradedRow, model: str) -> Usage:
+def usage_of(row: GradedRow, model: str) -> Usage:
     grade = row.outcomes[model]
     return Usage(input_tokens=grade.input_tokens, output_tokens=grade.output_tokens)

@@ -1,4 +1,4 @@
-"""The type of the learner's and the policy's arrays."""
+"""The types of the learner's arrays."""
 
 from typing import Any
 
@@ -6,3 +6,5 @@ import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.floating[Any]]
+Indices = NDArray[np.integer[Any]]
+Flags = NDArray[np.bool_]

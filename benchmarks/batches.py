@@ -1,0 +1,195 @@
+"""Simulated runs of the learner that are long or many, at a hundredth of the whole loop's cost.
+
+Sample episodes go once through the router, on every model. A run then draws from them, a batch for each update.
+The policy, the rows of evidence and the learner are the ones that serve. The pipeline between them is left out.
+"""
+
+import copy
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from benchmarks.world import Raters, World
+from turnout.config.application import Application
+from turnout.config.load import Config
+from turnout.domain.cells import Kind, part_of
+from turnout.domain.events import Outcome, RequestEvent, Usage
+from turnout.domain.ids import DEFAULT_APPLICATION
+from turnout.domain.learning_rows import POINTS, Decided, Requests
+from turnout.domain.tally import Counts, add, row
+from turnout.domain.times import HOUR_MS
+from turnout.feedback.episode import step_of
+from turnout.learning.evidence import decided_of, episode_rows
+from turnout.learning.graded import GradedRow
+from turnout.learning.history import History
+from turnout.learning.learner import LearnerState, learn
+from turnout.policy.chances import Policy
+from turnout.policy.snapshot import Estimates, Snapshot
+from turnout.state.commands import WarmStart
+from turnout.state.control import Control, fold
+from turnout_lab.replay.loop import START_MS, Loop
+from turnout_lab.replay.run import request_for, usage_of
+
+SAMPLES = 200
+"""Of each task in a world."""
+LEAST_BATCH, GROWTH = 100, 0.1
+"""An update follows this many requests, or this share of all so far."""
+REQUEST_MS = 100
+
+
+class Sample(NamedTuple):
+    """One episode, as each eligible model would serve it."""
+
+    request: RequestEvent
+    weight: float
+    quality: Mapping[str, float]
+    decided: Mapping[str, Decided]
+
+
+class Truth(NamedTuple):
+    """Of all requests so far, beside what the learner reports of them."""
+
+    saving: float
+    retention: float
+    expected_retention: float
+    """Over the chances of the draws, so that it holds no luck of theirs."""
+    estimates: Estimates
+
+
+class Traffic:
+    """Arrays are by sample and model. Samples that the policy cannot tell apart are of one class."""
+
+    def __init__(self, samples: Sequence[Sample], models: Iterable[str]) -> None:
+        self.models = list(models)
+        places: dict[object, int] = {}
+        situations = (each.request.situation for each in samples)
+        self.class_of = np.array(
+            [places.setdefault((Kind.of(each), part_of(each), each.excluded), len(places)) for each in situations]
+        )
+        self.requests = [samples[first].request for first in np.unique(self.class_of, return_index=True)[1]]
+        self.weight = np.array([each.weight for each in samples]) / sum(each.weight for each in samples)
+        self.quality = np.array([[each.quality.get(name, 0) for name in self.models] for each in samples])
+        self.decided = np.array([[each.decided.get(name, Decided()) for name in self.models] for each in samples])
+
+
+    def without(self, samples: Sequence[int]) -> "Traffic":
+        rest = copy.copy(self)
+        rest.weight = self.weight.copy()
+        rest.weight[samples] = 0
+        rest.weight /= rest.weight.sum()
+        return rest
+
+
+def traffic_of_world(world: World) -> Traffic:
+    samples = []
+    for task in world.tasks * SAMPLES:
+        lengths, decided = world.lengths(task), {}
+        first = world.begin(task)
+        for name in first.situation.eligible:
+            calls = world.calls(task, replace(world.begin(task), model=name), lengths)
+            decided[name] = _decided(world.loop, [call[:2] for call in calls])
+        samples.append(Sample(first, task.weight, task.quality, decided))
+    return Traffic(samples, world.loop.router.config.models)
+
+
+def traffic_of_rows(rows: Sequence[GradedRow], loop: Loop) -> Traffic:
+    samples, application = [], loop.router.config.applications[DEFAULT_APPLICATION]
+    for graded in rows:
+        request = request_for(loop, application, graded, with_intent=True, dry_run=True)
+        decided = {
+            name: _decided(loop, [(replace(request, model=name), usage_of(graded, name))])
+            for name in request.situation.eligible
+        }
+        quality = {name: grade.quality for name, grade in graded.outcomes.items()}
+        samples.append(Sample(request, 1, quality, decided))
+    return Traffic(samples, application.models)
+
+
+def _decided(loop: Loop, calls: Sequence[tuple[RequestEvent, Usage]]) -> Decided:
+    steps = (
+        step_of(Outcome(id=request.id, time_ms=0, revision=0, request=request, response=loop.response(request, usage)))
+        for request, usage in calls
+    )
+    return decided_of(calls[0][0], [step for step in steps if step])
+
+
+class Run:
+    def __init__(
+        self,
+        traffic: Traffic,
+        config: Config,
+        seed: int,
+        users: Raters = Raters(),
+        lift: Callable[[int], float] = lambda _: 0.0,
+        warm_start: WarmStart | None = None,
+    ) -> None:
+        self.traffic, self.users, self.lift = traffic, users, lift
+        self.application: Application = config.applications[DEFAULT_APPLICATION]
+        self._steering = (fold(Control(), warm_start) if warm_start else Control()).of(DEFAULT_APPLICATION)
+        self._chance = np.random.default_rng(seed)
+        self._state, self._history, self._hours = LearnerState(), History(), dict[int, Counts]()
+        self._baseline = traffic.models.index(self.application.baseline)
+        self._requests, self._sums = 0, np.zeros(5)
+        self.snapshot = self._learned()
+
+    def until(self, requests: int) -> Truth:
+        calls = self.traffic.weight @ self.traffic.decided[:, self._baseline, Decided._fields.index("requests")]
+        while self._requests < requests:
+            batch = min(max(LEAST_BATCH, GROWTH * self._requests), requests - self._requests)
+            self._serve(int(np.ceil(batch / calls)))
+            self.snapshot = self._learned()
+        bill, baseline_bill, quality, expected, baseline_quality = self._sums.tolist()
+        return Truth(
+            1 - bill / baseline_bill, quality / baseline_quality, expected / baseline_quality, self.snapshot.estimates
+        )
+
+    @property
+    def _now_ms(self) -> int:
+        return START_MS + self._requests * REQUEST_MS
+
+    def _learned(self) -> Snapshot:
+        self._state, snapshot = learn(
+            self._state, self._hours, self.application, self._steering, self._now_ms, self._history
+        )
+        return snapshot
+
+    def _serve(self, episodes: int) -> None:
+        traffic, policy = self.traffic, Policy(self.snapshot, self.application)
+        samples = self._chance.choice(len(traffic.weight), episodes, p=traffic.weight)
+        classes, class_of = np.unique(traffic.class_of[samples], return_inverse=True)
+        requests = [_drawn_by(policy, traffic.requests[each]) for each in classes]
+        chances = np.array([[each.probabilities.get(name, 0) for name in traffic.models] for each in requests])[class_of]
+        models = (chances.cumsum(1)[:, :-1] <= self._chance.random((episodes, 1))).sum(1)
+        quality = traffic.quality[samples] + self.lift(self._requests)
+        served = quality[np.arange(episodes), models]
+        decided = self._rated(traffic.decided[samples, models], served)
+
+        groups, group_of = np.unique(class_of * len(traffic.models) + models, return_inverse=True)
+        sums = np.zeros((len(groups), decided.shape[1]), int)
+        np.add.at(sums, group_of, decided)
+        counts = self._hours[self._now_ms // HOUR_MS] = dict(self._hours.get(self._now_ms // HOUR_MS, {}))
+        for group, values in zip(groups.tolist(), sums.tolist(), strict=True):
+            index, model = divmod(group, len(traffic.models))
+            add(counts, episode_rows(replace(requests[index], model=traffic.models[model]), Decided(*values)))
+        whole, alone = Decided(*sums.sum(0).tolist()), Decided(*traffic.decided[samples, self._baseline].sum(0).tolist())
+        add(counts, row(Requests(whole.requests, whole.ratings)))
+        self._requests += whole.requests
+        self._sums += (
+            whole.bill_nano, alone.bill_nano, served.sum(), (chances * quality).sum(), quality[:, self._baseline].sum()
+        )
+
+    def _rated(self, decided: np.ndarray, quality: np.ndarray) -> np.ndarray:
+        users, (answer, rating, error) = self.users, self._chance.random((3, len(quality)))
+        rated = rating < np.where(answer < quality, users.after_good, users.after_bad)
+        good = rated & ((answer < quality) != (error < users.wrong))
+        columns = {"ratings": rated, "points": good * POINTS, "point_squares": good * POINTS**2, "good": good, "bad": rated & ~good}
+        for name, column in columns.items():
+            decided[:, Decided._fields.index(name)] = column
+        return decided
+
+
+def _drawn_by(policy: Policy, request: RequestEvent) -> RequestEvent:
+    chances = policy.with_holdout(request.situation, policy.distribution(request.situation))
+    return replace(request, arm="policy", reason="policy", probabilities=chances, forecast=policy.forecast(request.situation, chances))

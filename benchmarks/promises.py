@@ -1,0 +1,115 @@
+"""Whether the floor holds and the reported figures are true, in simulated worlds and on graded sets.
+
+Usage: python -m benchmarks.promises (floor | coverage) [--data DATA] [--seeds N] [--floor F] [--only WORD ...]
+
+DATA has a folder for each set, with `dev.jsonl.gz` and `models.yaml`. Without it, only the worlds are run.
+"""
+
+import argparse
+import random
+import statistics
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+from benchmarks.batches import Run, Truth, traffic_of_rows, traffic_of_world
+from benchmarks.graded_sets import BASELINES, config_of, rows_of
+from benchmarks.world import World
+from benchmarks.worlds import WORLDS
+from turnout.domain.ids import DEFAULT_APPLICATION
+from turnout.learning.graded import reduce_rows
+from turnout.policy.snapshot import Interval
+from turnout.state.commands import WarmStart
+from turnout_lab.replay.loop import START_MS, Loop
+
+CALIBRATION = 500
+"""The prompts of a warm start in a world. On a set it is a random half of the rows, and the rest are the traffic."""
+Runs = Callable[[int, bool], Run]
+"""From a seed, and whether the start is warm."""
+
+
+def runs_in_world(name: str, floor: float) -> Runs:
+    traffic = traffic_of_world(World(seed=0, floor=floor, **WORLDS[name]))
+
+    def run(seed: int, warm: bool) -> Run:
+        world = World(seed=seed, floor=floor, **WORLDS[name])
+        start = world.calibration(CALIBRATION) if warm else None
+        return Run(traffic, world.loop.router.config, seed, world.users, world.lift, start)
+
+    return run
+
+
+def runs_on_set(folder: Path, floor: float) -> Runs:
+    config, rows = config_of(folder, floor), rows_of(folder)
+    traffic = traffic_of_rows(rows, Loop(config, 0))
+
+    def run(seed: int, warm: bool) -> Run:
+        if not warm:
+            return Run(traffic, config, seed)
+        graded = random.Random(seed).sample(range(len(rows)), len(rows) // 2)
+        evidence = reduce_rows(
+            [rows[each] for each in graded],
+            [traffic.requests[traffic.class_of[each]].situation for each in graded],
+            config.applications[DEFAULT_APPLICATION],
+        )
+        start = WarmStart(id="warm", time_ms=START_MS, source="warm", evidence=evidence)
+        return Run(traffic.without(graded), config, seed, warm_start=start)
+
+    return run
+
+
+def floor_rows(runs: Runs, seeds: range, stops: Sequence[int]) -> Iterator[str]:
+    for warm in (False, True):
+        truths = [[run.until(stop) for stop in stops] for run in (runs(seed, warm) for seed in seeds)]
+        kept = (statistics.fmean(each.expected_retention for each in stop) for stop in zip(*truths, strict=True))
+        worst = min(each[-1].retention for each in truths)
+        saved = statistics.fmean(each[-1].saving for each in truths)
+        yield " | ".join(["warm" if warm else "cold", *(f"{100 * each:.2f}" for each in (*kept, worst)), f"{100 * saved:.1f}"])
+
+
+def coverage_rows(runs: Runs, seeds: range, stops: Sequence[int]) -> Iterator[str]:
+    truths = [[run.until(stop) for stop in stops] for run in (runs(seed, False) for seed in seeds)]
+    for stop, each in zip(stops, zip(*truths, strict=True), strict=True):
+        savings = _covered([(truth.estimates.saving, truth.saving) for truth in each])
+        qualities = _covered([(truth.estimates.quality, truth.retention) for truth in each])
+        yield f"{stop:,} | {savings} | {qualities} | {sum(map(shows_a_false_saving, each))}"
+
+
+def shows_a_false_saving(truth: Truth) -> bool:
+    return truth.saving < -0.02 and truth.estimates.saving is not None and truth.estimates.saving.value > 0
+
+
+def is_wrong(reported: Interval | None, truth: float) -> bool:
+    return reported is not None and not reported.low - 1e-6 <= truth <= reported.high + 1e-6
+
+
+def _covered(reports: Sequence[tuple[Interval | None, float]]) -> str:
+    silent, wrong = sum(each is None for each, _ in reports), sum(is_wrong(*each) for each in reports)
+    return f"{len(reports) - silent - wrong} / {silent} / {wrong}"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("table", choices=["floor", "coverage"])
+    parser.add_argument("--data", type=Path)
+    parser.add_argument("--seeds", type=int)
+    parser.add_argument("--first-seed", type=int, default=0)
+    parser.add_argument("--floor", type=float, default=0.995)
+    parser.add_argument("--stops", type=int, nargs="+", help="the numbers of requests after which to measure")
+    parser.add_argument("--only", nargs="+", default=[""], help="only the worlds and sets whose names hold one of these")
+    options = parser.parse_args()
+    if options.table == "floor":
+        rows, seeds, stops = floor_rows, options.seeds or 10, options.stops or [500, 3000, 100_000]
+        columns = ["Start", *(f"Kept after {stop:,}" for stop in stops), "Worst seed", "Saved"]
+    else:
+        rows, seeds, stops = coverage_rows, options.seeds or 100, options.stops or [3000, 20_000]
+        columns = ["Requests", "Saving: right / silent / wrong", "Quality", "False savings"]
+    print(f"| World or set | {' | '.join(columns)} |\n{'|---' * (len(columns) + 1)}|")
+    for name in [*WORLDS, *(BASELINES if options.data else ())]:
+        if any(word in name for word in options.only):
+            runs = runs_in_world(name, options.floor) if name in WORLDS else runs_on_set(options.data / name, options.floor)
+            for line in rows(runs, range(options.first_seed, options.first_seed + seeds), stops):
+                print(f"| {name} | {line} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

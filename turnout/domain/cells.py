@@ -1,0 +1,45 @@
+"""How episodes are told apart for learning: by their kind, and within it by their part."""
+
+from typing import NamedTuple, Self
+
+from turnout.domain.events import Situation
+from turnout.domain.names import label_key
+
+CLEAR_LEAN = 0.04
+"""Where the critic expects at least this much more or less, an episode is in a part of its own."""
+TOOLS = "t"
+
+
+class Kind(NamedTuple):
+    """Episodes that share an intent, or an operator's rule, and a suggestion."""
+
+    label: str
+    suggested_model: str = ""
+    suggested_by: str = ""
+
+    @classmethod
+    def of(cls, situation: Situation) -> Self:
+        label = (situation.rule_id or "") if situation.suggested_by == "rule" else label_key(situation.intent)
+        return cls(label, situation.suggested_model or "", situation.suggested_by or "")
+
+    @property
+    def by_rule(self) -> bool:
+        return self.suggested_by == "rule"
+
+    def __str__(self) -> str:
+        return f"{'rule' if self.by_rule else 'intent'} {self.label}"
+
+
+def part_of(situation: Situation) -> str:
+    """Such as `t/11//+`: with tools or not, doublings of the prompt and of a rule's message, and the lean."""
+    length = situation.prompt_chars.bit_length() if situation.suggested_by == "rule" else ""
+    lean = "" if abs(situation.lean) < CLEAR_LEAN else "+" if situation.lean > 0 else "-"
+    return f"{TOOLS * situation.tools}/{situation.input_tokens.bit_length()}/{length}/{lean}"
+
+
+def tools_of(part: str) -> str:
+    return part.partition("/")[0]
+
+
+def typical_input_tokens(part: str) -> int:
+    return 3 * 2 ** int(part.split("/")[1] or 0) // 4

@@ -1,0 +1,36 @@
+"""An episode is kept on its first trace, to which each later request adds a step."""
+
+from msgspec.structs import replace
+
+from turnout.domain.events import Outcome
+from turnout.domain.prices import as_on_the_baseline
+from turnout.feedback.rating import counted_rating
+from turnout.feedback.trace import Step, Trace
+
+MAX_STEPS = 1000
+"""The earliest are kept, so that the order of arrival does not matter."""
+
+
+def step_of(outcome: Outcome) -> Step | None:
+    """None until it has ended. An answer that fell back says nothing of the quality of the model that failed."""
+    request, response = outcome.request, outcome.response
+    if response is None:
+        return None
+    answering = [each for each in response.attempts if each.purpose == "answer"]
+    answered = [each for each in answering if each.model == response.model and each.status != "error"]
+    fell_back = any(each.status == "error" for each in answering)
+    return Step(
+        model=response.model,
+        bill_usd=response.cost_usd,
+        answering_usd=sum(each.cost_usd for each in answering),
+        answer_usd=answered[-1].cost_usd if answered else 0.0,
+        token_usd=response.baseline_cost_usd,
+        usage=response.usage,
+        warm_tokens=as_on_the_baseline(request, response.model, response.usage).cached_tokens,
+        rating=None if fell_back or response.cached else counted_rating(outcome),
+    )
+
+
+def with_step(first: Trace, trace_id: str, step: Step) -> Trace:
+    steps = first.steps | {trace_id[2:14] + trace_id[30:36]: step}
+    return replace(first, steps=dict(sorted(steps.items())[:MAX_STEPS]))

@@ -1,0 +1,82 @@
+"""Returns traffic to the baseline when a gap or the bill is clearly not what the policy believes."""
+
+import math
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+from typing import NamedTuple
+
+from turnout.domain.learning_rows import POINTS, Surprise
+from turnout.domain.tally import total
+from turnout.learning.quality import Ratings
+from turnout.policy.snapshot import Estimates, NoticeKind
+
+CLEAR = 3.7
+"""In standard errors. It is high because the tests are made again at every update."""
+WIDEST_SD = 0.5
+"""No rating from 0 to 1 scatters more, so a test that assumes this holds whatever the ratings are like."""
+MAX_STRETCHES = 24
+
+
+class Alarm(NamedTuple):
+    kind: NoticeKind
+    model: str | None
+    message: str
+
+
+def watched(stretches: Sequence[Surprise], news: Surprise) -> tuple[Surprise, ...]:
+    """Newest first. Older ratings lie in longer stretches, so that a few reach far back."""
+    kept: list[Surprise] = []
+    newer = 0
+    for stretch in (news, *stretches) if any(news) else stretches:
+        if kept and 3 * (_weight(kept[-1]) + _weight(stretch)) <= newer:
+            kept[-1] = total(Surprise, (kept[-1], stretch))
+        else:
+            newer += _weight(kept[-1]) if kept else 0
+            kept.append(stretch)
+    return tuple(kept[:MAX_STRETCHES])
+
+
+def fall(model: str, stretches: Sequence[Surprise]) -> Alarm | None:
+    """Whether, back to any point, its ratings lie further under their forecasts than the baseline's beside it."""
+    for since in accumulate(stretches, lambda newer, older: total(Surprise, (newer, older))):
+        if min(since.weight, since.squares, since.baseline_weight, since.baseline_squares) > 0:
+            shift = (since.surprise / since.weight - since.baseline_surprise / since.baseline_weight) / POINTS
+            own, beside = since.weight**2 / since.squares, since.baseline_weight**2 / since.baseline_squares
+            if shift < -CLEAR * WIDEST_SD * math.sqrt(1 / own + 1 / beside):
+                message = (
+                    f"the last {own:.0f} ratings of {model} are {-shift:.2f} further below the baseline's than "
+                    "its earlier ones, so its old record is set aside"
+                )
+                return Alarm("model_worse", model, message)
+    return None
+
+
+def shortfalls(estimates: Estimates, floor: float) -> Iterator[Alarm]:
+    """Of the reported figures, whose intervals are two standard errors to each side."""
+    kept, saved = estimates.quality, estimates.saving
+    if kept and kept.value + CLEAR / 2 * (kept.high - kept.value) < floor:
+        message = (
+            f"it has kept {kept.value:.1%} of the quality of {estimates.baseline} ({kept.low:.1%} to "
+            f"{kept.high:.1%}), under the floor of {floor:.1%}, so no more is given up"
+        )
+        yield Alarm("under_floor", None, message)
+    if saved and saved.value + CLEAR / 2 * (saved.high - saved.value) < floor - 1:
+        message = (
+            f"the bill is {-saved.value:.1%} higher than with {estimates.baseline} alone, so exploring stops"
+        )
+        yield Alarm("bill_higher", None, message)
+
+
+def silences(ratings: Ratings) -> Iterator[Alarm]:
+    """Where only the pleased speak, a worse model is rated less often, and where only the displeased, more."""
+    side = -1 if ratings.mean > 0.5 else 1
+    for model, gap, precision in zip(ratings.tables.models, *ratings.of_rates.pooled(), strict=True):
+        if side * gap * math.sqrt(precision) > CLEAR and ratings.stretch.lopsided > 0.5:
+            signals = "fewer good" if side < 0 else "more bad"
+            yield Alarm(
+                "signal_rates", model, f"{model} gets {abs(gap):.0%} {signals} signals than the baseline"
+            )
+
+
+def _weight(stretch: Surprise) -> int:
+    return stretch.weight + stretch.baseline_weight
