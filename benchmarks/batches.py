@@ -54,7 +54,7 @@ class Truth(NamedTuple):
     saving: float
     retention: float
     expected_retention: float
-    """Over the chances of the draws, so that it holds no luck of theirs."""
+    """Of the policies that were in force, over all the samples. It holds no luck of the draws or of the traffic."""
     estimates: Estimates
 
 
@@ -66,13 +66,17 @@ class Traffic:
         places: dict[object, int] = {}
         situations = (each.request.situation for each in samples)
         self.class_of = np.array(
-            [places.setdefault((Kind.of(each), part_of(each), each.excluded), len(places)) for each in situations]
+            [
+                places.setdefault((Kind.of(each), part_of(each), each.excluded), len(places))
+                for each in situations
+            ]
         )
         self.requests = [samples[first].request for first in np.unique(self.class_of, return_index=True)[1]]
         self.weight = np.array([each.weight for each in samples]) / sum(each.weight for each in samples)
         self.quality = np.array([[each.quality.get(name, 0) for name in self.models] for each in samples])
-        self.decided = np.array([[each.decided.get(name, Decided()) for name in self.models] for each in samples])
-
+        self.decided = np.array(
+            [[each.decided.get(name, Decided()) for name in self.models] for each in samples]
+        )
 
     def without(self, samples: Sequence[int]) -> "Traffic":
         rest = copy.copy(self)
@@ -109,7 +113,11 @@ def traffic_of_rows(rows: Sequence[GradedRow], loop: Loop) -> Traffic:
 
 def _decided(loop: Loop, calls: Sequence[tuple[RequestEvent, Usage]]) -> Decided:
     steps = (
-        step_of(Outcome(id=request.id, time_ms=0, revision=0, request=request, response=loop.response(request, usage)))
+        step_of(
+            Outcome(
+                id=request.id, time_ms=0, revision=0, request=request, response=loop.response(request, usage)
+            )
+        )
         for request, usage in calls
     )
     return decided_of(calls[0][0], [step for step in steps if step])
@@ -131,18 +139,23 @@ class Run:
         self._chance = np.random.default_rng(seed)
         self._state, self._history, self._hours = LearnerState(), History(), dict[int, Counts]()
         self._baseline = traffic.models.index(self.application.baseline)
-        self._requests, self._sums = 0, np.zeros(5)
+        self._requests, self._sums = 0, np.zeros(6)
         self.snapshot = self._learned()
 
     def until(self, requests: int) -> Truth:
-        calls = self.traffic.weight @ self.traffic.decided[:, self._baseline, Decided._fields.index("requests")]
+        calls = (
+            self.traffic.weight @ self.traffic.decided[:, self._baseline, Decided._fields.index("requests")]
+        )
         while self._requests < requests:
             batch = min(max(LEAST_BATCH, GROWTH * self._requests), requests - self._requests)
             self._serve(int(np.ceil(batch / calls)))
             self.snapshot = self._learned()
-        bill, baseline_bill, quality, expected, baseline_quality = self._sums.tolist()
+        bill, baseline_bill, quality, baseline_quality, expected, baseline_expected = self._sums.tolist()
         return Truth(
-            1 - bill / baseline_bill, quality / baseline_quality, expected / baseline_quality, self.snapshot.estimates
+            1 - bill / baseline_bill,
+            quality / baseline_quality,
+            expected / baseline_expected,
+            self.snapshot.estimates,
         )
 
     @property
@@ -158,12 +171,13 @@ class Run:
     def _serve(self, episodes: int) -> None:
         traffic, policy = self.traffic, Policy(self.snapshot, self.application)
         samples = self._chance.choice(len(traffic.weight), episodes, p=traffic.weight)
-        classes, class_of = np.unique(traffic.class_of[samples], return_inverse=True)
-        requests = [_drawn_by(policy, traffic.requests[each]) for each in classes]
-        chances = np.array([[each.probabilities.get(name, 0) for name in traffic.models] for each in requests])[class_of]
-        models = (chances.cumsum(1)[:, :-1] <= self._chance.random((episodes, 1))).sum(1)
-        quality = traffic.quality[samples] + self.lift(self._requests)
-        served = quality[np.arange(episodes), models]
+        requests, class_of = [_drawn_by(policy, each) for each in traffic.requests], traffic.class_of[samples]
+        by_class = np.array(
+            [[each.probabilities.get(name, 0) for name in traffic.models] for each in requests]
+        )
+        models = (by_class[class_of].cumsum(1)[:, :-1] <= self._chance.random((episodes, 1))).sum(1)
+        quality = traffic.quality + self.lift(self._requests)
+        served = quality[samples, models]
         decided = self._rated(traffic.decided[samples, models], served)
 
         groups, group_of = np.unique(class_of * len(traffic.models) + models, return_inverse=True)
@@ -173,18 +187,32 @@ class Run:
         for group, values in zip(groups.tolist(), sums.tolist(), strict=True):
             index, model = divmod(group, len(traffic.models))
             add(counts, episode_rows(replace(requests[index], model=traffic.models[model]), Decided(*values)))
-        whole, alone = Decided(*sums.sum(0).tolist()), Decided(*traffic.decided[samples, self._baseline].sum(0).tolist())
+        whole, alone = (
+            Decided(*sums.sum(0).tolist()),
+            Decided(*traffic.decided[samples, self._baseline].sum(0).tolist()),
+        )
         add(counts, row(Requests(whole.requests, whole.ratings)))
         self._requests += whole.requests
-        self._sums += (
-            whole.bill_nano, alone.bill_nano, served.sum(), (chances * quality).sum(), quality[:, self._baseline].sum()
+        expected = (by_class[traffic.class_of] * quality).sum(1), quality[:, self._baseline]
+        self._sums[:4] += (
+            whole.bill_nano,
+            alone.bill_nano,
+            served.sum(),
+            quality[samples, self._baseline].sum(),
         )
+        self._sums[4:] += episodes * np.array(expected) @ traffic.weight
 
     def _rated(self, decided: np.ndarray, quality: np.ndarray) -> np.ndarray:
         users, (answer, rating, error) = self.users, self._chance.random((3, len(quality)))
         rated = rating < np.where(answer < quality, users.after_good, users.after_bad)
         good = rated & ((answer < quality) != (error < users.wrong))
-        columns = {"ratings": rated, "points": good * POINTS, "point_squares": good * POINTS**2, "good": good, "bad": rated & ~good}
+        columns = {
+            "ratings": rated,
+            "points": good * POINTS,
+            "point_squares": good * POINTS**2,
+            "good": good,
+            "bad": rated & ~good,
+        }
         for name, column in columns.items():
             decided[:, Decided._fields.index(name)] = column
         return decided
@@ -192,4 +220,10 @@ class Run:
 
 def _drawn_by(policy: Policy, request: RequestEvent) -> RequestEvent:
     chances = policy.with_holdout(request.situation, policy.distribution(request.situation))
-    return replace(request, arm="policy", reason="policy", probabilities=chances, forecast=policy.forecast(request.situation, chances))
+    return replace(
+        request,
+        arm="policy",
+        reason="policy",
+        probabilities=chances,
+        forecast=policy.forecast(request.situation, chances),
+    )

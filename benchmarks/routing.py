@@ -14,25 +14,17 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from turnout.config.document import Document
-from turnout.config.load import Config, assemble
-from turnout.config.settings import Settings
+from benchmarks.graded_sets import config_of, rows_of
+from turnout.config.load import Config
 from turnout.domain.facts import Ask
 from turnout.domain.ids import DEFAULT_APPLICATION
-from turnout.learning.graded import GradedRow, read_rows
-from turnout.policy.groups import band_of
+from turnout.learning.graded import GradedRow
 from turnout.semantics.reader import Reader
 from turnout.semantics.reading import Reading
 from turnout_lab.replay.loop import KEYRING
 from turnout_lab.replay.run import Score, Served, play, score
 
 FEEDBACK_RATE = 0.2
-BASELINES = {
-    "mmlu_pro": "gemini-1.5-pro-002",
-    "routellm_mmlu": "gpt-4-1106-preview",
-    "zeroeval_mix": "gpt-4o-2024-08-06",
-    "routellm_gsm8k": "gpt-4-1106-preview",
-}
 
 
 class Case(NamedTuple):
@@ -109,7 +101,7 @@ def vowpal_wabbit(
         features = " ".join(
             f"{''.join(filter(str.isalnum, word))}_:{len(words) ** -0.5:.3f}" for word in words
         )
-        lines = [f"shared |s {features} band{band_of(row.outcomes[application.baseline].input_tokens) // 2}"]
+        lines = [f"shared |s {features} band{row.outcomes[application.baseline].input_tokens.bit_length()}"]
         for index, name in enumerate(names):
             grade, given = row.outcomes[name], ""
             if label and label[0] == name:
@@ -163,18 +155,9 @@ def main() -> None:
     reader = None
     for case in (case for case in (CHECKS if options.checks else CASES) if options.only in str(case)):
         folder = options.data / case.name
-        source = Document(
-            "settings", {"routing": {"baseline_model": BASELINES[case.name], "quality_floor": case.floor}}
-        )
-        config = assemble(
-            source.validate(Settings),
-            source,
-            Document.read(folder / "models.yaml"),
-            Document("rules", []),
-            {},
-        )
+        config = config_of(folder, case.floor)
         reader = reader or RememberingReader(config)
-        rows = [row for row in read_rows(folder / "dev.jsonl.gz") if row.intent not in case.without]
+        rows = [row for row in rows_of(folder) if row.intent not in case.without]
         half = len(rows) // 2 * case.warm
         warm_rows, rows = rows[:half], rows[half:]
         ours = [

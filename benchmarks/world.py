@@ -77,7 +77,9 @@ class Provider:
         self._entries = {entry["name"]: entry for entry in entries}
         self._system_ms: dict[tuple[str, str], int] = {}
 
-    def call(self, model: str, task: Task, read: int, sent_before: int, written: int, now_ms: int) -> tuple[Usage, float]:
+    def call(
+        self, model: str, task: Task, read: int, sent_before: int, written: int, now_ms: int
+    ) -> tuple[Usage, float]:
         """`sent_before` is how much of the prompt this model got in the episode's last call."""
         entry, cached = self._entries[model], 0
         if "cost_per_1k_cached_input" in entry:
@@ -197,7 +199,9 @@ class World:
                 self.episode(task, stretch, session, luck)
         return stretch
 
-    def episode(self, task: Task, stretch: Stretch, session: str | None = None, luck: float | None = None) -> str:
+    def episode(
+        self, task: Task, stretch: Stretch, session: str | None = None, luck: float | None = None
+    ) -> str:
         """One question with all its calls. Gives the id of the last."""
         chance, lift, lengths = self._chance, self.lift(self._requests), self.lengths(task)
         first = self.begin(task, session)
@@ -209,7 +213,9 @@ class World:
             self._wait()
         stretch.served[task.intent, model] += 1
         stretch.quality += task.quality[model] + lift
-        stretch.expected_quality += sum(task.quality[name] * p for name, p in first.probabilities.items()) + lift
+        stretch.expected_quality += (
+            sum(task.quality[name] * p for name, p in first.probabilities.items()) + lift
+        )
         stretch.baseline_quality += task.quality[BASELINE] + lift
         is_good = (chance.random() if luck is None else luck) < task.quality[model] + lift
         if signal := self.users.react(chance, is_good):
@@ -220,11 +226,14 @@ class World:
     def lengths(self, task: Task) -> list[list[float]]:
         """For each of the baseline's calls, how long the answers are of as many as any model takes in its place."""
         most = max([1, *task.more_calls.values()])
-        return [[self._chance.expovariate(1) for _ in range(most)] for _ in range(self._chance.randint(*task.calls))]
+        return [
+            [self._chance.expovariate(1) for _ in range(most)]
+            for _ in range(self._chance.randint(*task.calls))
+        ]
 
-    def begin(self, task: Task, session: str | None = None) -> RequestEvent:
+    def begin(self, task: Task, session: str | None = None, user: str | None = None) -> RequestEvent:
         self._question = (f"request {self._chance.random()}",)
-        return self._decide(task, self._ask(task), session)
+        return self._decide(task, self._ask(task), session, user)
 
     def calls(
         self, task: Task, first: RequestEvent, lengths: list[list[float]], session: str | None = None
@@ -237,7 +246,9 @@ class World:
             yield request, usage, usd
             sent = usage.input_tokens
 
-    def _calls(self, provider: Provider, task: Task, model: str, lengths: list[list[float]]) -> Iterator[tuple[Usage, float]]:
+    def _calls(
+        self, provider: Provider, task: Task, model: str, lengths: list[list[float]]
+    ) -> Iterator[tuple[Usage, float]]:
         read, sent = task.system_tokens + task.prompt_tokens, 0
         for length in (each for call in lengths for each in call[: task.more_calls.get(model, 1)]):
             written = self._output_tokens(task, model, length)
@@ -247,9 +258,7 @@ class World:
     def _output_tokens(self, task: Task, model: str, length: float) -> int:
         return round(length * OUTPUT_TOKENS[model] * task.more_output.get(model, 1))
 
-    def _ask(
-        self, task: Task, tokens: int = 0, sent: int = 0, first: RequestEvent | None = None
-    ) -> Ask:
+    def _ask(self, task: Task, tokens: int = 0, sent: int = 0, first: RequestEvent | None = None) -> Ask:
         """With `first`, a call that answers a tool call, whose id carries its model and its episode."""
         return Ask(
             user_turns=self._question,
@@ -263,10 +272,14 @@ class World:
             episode_token=first and first.episode and episode_token(first.episode),
         )
 
-    def _decide(self, task: Task, ask: Ask, session: str | None, *, dry_run: bool = False) -> RequestEvent:
-        loop, caller = self.loop, Caller(intent=task.intent, session_id=session)
+    def _decide(
+        self, task: Task, ask: Ask, session: str | None, user: str | None = None, *, dry_run: bool = False
+    ) -> RequestEvent:
+        loop, caller = self.loop, Caller(intent=task.intent, session_id=session, user_id=user)
         reading = Reading(intent=task.intent, capabilities=(task.intent,))
-        return loop.router.decide(ask, caller, loop.now_ms, loop.nonce(), reading=reading, dry_run=dry_run).event
+        return loop.router.decide(
+            ask, caller, loop.now_ms, loop.nonce(), reading=reading, dry_run=dry_run
+        ).event
 
     def _wait(self) -> None:
         self._requests += 1
@@ -278,9 +291,16 @@ class World:
         self.tasks = [Task(*each) for each in tasks.items()] if isinstance(tasks, Mapping) else list(tasks)
         self._weights = [task.weight for task in self.tasks]
         entries = [
-            {"name": name, "cost_per_1k_input": PRICES[name], "cost_per_1k_output": 3 * PRICES[name], **self._models.get(name, {})}
+            {
+                "name": name,
+                "cost_per_1k_input": PRICES[name],
+                "cost_per_1k_output": 3 * PRICES[name],
+                **self._models.get(name, {}),
+            }
             for name in self.tasks[0].quality
         ]
         self._provider, self._alone = Provider(entries), Provider(entries)
         source = Document("config", self._settings)
-        return assemble(source.validate(Settings), source, Document("models", entries), Document("rules", self._rules), {})
+        return assemble(
+            source.validate(Settings), source, Document("models", entries), Document("rules", self._rules), {}
+        )

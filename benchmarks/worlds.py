@@ -37,16 +37,31 @@ WORLDS: dict[str, dict[str, Any]] = {
     "prompt cache": {
         "tasks": [
             Task("chat", {"large": 0.8, "medium": 0.8}, weight=16),
-            Task("agent", {"large": 0.8, "medium": 0.8}, tools=True, calls=(10, 30), system_tokens=12_000, prompt_tokens=4000),
+            Task(
+                "agent",
+                {"large": 0.8, "medium": 0.8},
+                tools=True,
+                calls=(10, 30),
+                system_tokens=12_000,
+                prompt_tokens=4000,
+            ),
         ],
         "models": {"large": CACHING, "medium": NO_CACHE | TOOLS},
         "users": raters(0.5),
     },
     # `medium` is as good at a fifth of the price, and writes eight times as much.
     "writes more": {"tasks": [Task("essay", {"large": 0.8, "medium": 0.8}, more_output={"medium": 8})]},
-    # Both are as good. `small` is truly cheaper, and `medium` takes four times the calls.
+    # Both are as good. `small` is truly cheaper, and `medium` takes three times the calls, each on a longer prompt.
     "calls more": {
-        "tasks": [Task("agent", {"large": 0.8, "medium": 0.8, "small": 0.8}, tools=True, calls=(3, 8), more_calls={"medium": 4})],
+        "tasks": [
+            Task(
+                "agent",
+                {"large": 0.8, "medium": 0.8, "small": 0.8},
+                tools=True,
+                calls=(20, 20),
+                more_calls={"medium": 3},
+            )
+        ],
         "models": {"medium": TOOLS, "small": TOOLS},
         "users": raters(1.0, kind="downstream"),
     },

@@ -41,5 +41,10 @@ def tools_of(part: str) -> str:
     return part.partition("/")[0]
 
 
+def doublings_of(part: str) -> int:
+    """Of the prompt's tokens."""
+    return int(part.split("/")[1] or 0)
+
+
 def typical_input_tokens(part: str) -> int:
-    return 3 * 2 ** int(part.split("/")[1] or 0) // 4
+    return (3 << doublings_of(part)) // 4

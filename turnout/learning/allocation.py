@@ -1,34 +1,36 @@
 """Shares the episodes among the models: the least cost, subject to one constraint.
 
-    expected loss + MARGIN × its standard error ≤ the allowance
+    expected loss + margin × its standard error ≤ the allowance
 
-At a price λ for money in quality, each class of episodes goes to the model with the best gap − λ × cost, and to
-each other model with a chance that falls as its shortfall grows against the doubt about it, as in Thompson
-sampling. All that moves is then scaled down until the constraint holds, and the λ that saves most is taken.
+At a price λ for money in quality, each class of episodes favours the model with the best gap − λ × cost. Another
+model's chance falls as its shortfall grows against the doubt about it, as in Thompson sampling. Exploring takes its
+part of the allowance first. Each λ's plan is then scaled down until it fits the rest, and the cheapest is taken.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
 from turnout.learning.arrays import Flags, Floats, Indices
-from turnout.policy.cold import MARGIN, MOST_RIVALS
+from turnout.policy.cold import MARGIN, MOST_RIVALS, PRIOR_GAP_SD
 
 PRICES = np.geomspace(0.004, 1.0, 25)
 """The values of λ that are tried: the quality that is worth the baseline's cost for a mean episode."""
-TEMPERATURE = 0.5
+TEMPERATURE = 0.3
 """A shortfall of this many standard errors makes a model e times less likely than the best."""
 EXPLORING = 0.2
 """The share of the allowance that is kept for models that are not the best, if they can use it."""
+FEW_RATINGS, MANY_RATINGS, WIDEST_MARGIN = 1500, 30_000, 2.5
 
 
-class Allocation(NamedTuple):
-    shares: Floats
-    """By class and model."""
-    saving: float
+def margin_at(ratings: float) -> float:
+    """A lucky error lasts, since the traffic that it moves is taken from the baseline's sample. So the margin
+    widens as standard errors shrink and caution gets cheaper."""
+    progress = math.log(max(ratings / FEW_RATINGS, 1), MANY_RATINGS / FEW_RATINGS)
+    return MARGIN + (WIDEST_MARGIN - MARGIN) * min(progress, 1)
 
 
 @dataclass(frozen=True)
@@ -51,50 +53,54 @@ class Problem:
     """The largest share of a class that may move."""
     exploring: bool = True
 
-    def solve(self, allowance: float) -> Allocation:
-        allowance, (chances, is_best) = max(allowance, 0), self._chances
-        soft = self._within_most(chances * ~self._is_home)
-        tried = np.zeros(self.gap.shape)
+    def solve(self, allowance: float) -> Floats:
+        """The shares, by class and model."""
+        allowance, (hard, soft, is_best) = max(allowance, 0), self._plans
+        tried, plans = np.zeros(self.gap.shape), hard
         if self.exploring:
-            binding = min(np.searchsorted(np.maximum.accumulate(self._loss(soft)), allowance), len(PRICES) - 1)
-            tried = soft[binding] * ~is_best[binding]
-            tried = tried * _reach(self._loss(tried[None]), EXPLORING * allowance)
-        staying = (chances * self._is_home).sum(-1, keepdims=True)
-        hard = self._within_most((is_best & ~self._is_home) * (1 - staying))
-        moved = (np.concatenate([hard, soft]) if self.exploring else hard) * (1 - tried.sum(-1, keepdims=True) / self.most)
-        reach = _reach(self._loss(moved), allowance - max(float(self._loss(tried[None])[0]), 0))
-        saving = reach * (moved * self.weight[:, None] * (self._at_home(self.cost) - self.cost)).sum((-2, -1))
-        shares = tried + reach[saving.argmax()] * moved[saving.argmax()]
-        shares += self._is_home * (1 - shares.sum(-1, keepdims=True))
-        return Allocation(shares, 1 - float(self.weight @ (shares * self.cost).sum(-1)))
+            binding = np.searchsorted(np.maximum.accumulate(self._loss(soft))[:-1], allowance)
+            tried, plans = soft[binding] * ~is_best[binding], np.concatenate([hard, soft])
+            tried *= _reach(self._loss(tried[None]), EXPLORING * allowance)
+        plans = plans * (1 - tried.sum(-1, keepdims=True) / self.most)
+        plans *= _reach(self._loss(plans), allowance - max(self._loss(tried[None])[0], 0))[:, None, None]
+        savings = (plans * self.weight[:, None] * (self._home_cost - self.cost)).sum((-2, -1))
+        shares = tried + plans[savings.argmax()]
+        return np.asarray(shares + self._is_home * (1 - shares.sum(-1, keepdims=True)))
 
-    def _loss(self, moved: Floats) -> Floats:
-        """With its margin, for each of several plans."""
-        weights = moved * self.weight[:, None]
-        return np.asarray(self.margin * self.sd_of(weights) - (weights * self.gap).sum((-2, -1)))
-
-    def _within_most(self, moved: Floats) -> Floats:
-        return np.asarray(moved * np.minimum(1, self.most / (moved.sum(-1, keepdims=True) + 1e-12)))
+    def _loss(self, plans: Floats) -> Floats:
+        """With its margin. A gain pays for losses elsewhere only as far as it lies beyond a margin of its own."""
+        weights, gap = (
+            plans * self.weight[:, None],
+            np.minimum(self.gap, (self.gap - MARGIN * self.sd).clip(0)),
+        )
+        return np.asarray(self.margin * self.sd_of(weights) - (weights * gap).sum((-2, -1)))
 
     @cached_property
     def _is_home(self) -> Flags:
         return np.asarray(np.arange(self.gap.shape[1]) == self.home[:, None])
 
-    def _at_home(self, values: Floats) -> Floats:
-        return np.take_along_axis(values, self.home[:, None], 1)
+    @cached_property
+    def _home_cost(self) -> Floats:
+        return np.take_along_axis(self.cost, self.home[:, None], 1)
 
     @cached_property
-    def _chances(self) -> tuple[Floats, Flags]:
-        """At each λ: every model's chance, and which is the best."""
-        gap, sd = np.where(self._is_home, 0, self.gap), np.where(self._is_home, 0, self.sd)
-        cheaper = self.allowed & (self.cost < self._at_home(self.cost))
-        score = np.where(cheaper | self._is_home, gap - PRICES[:, None, None] * self.cost, -np.inf)
-        is_best = np.arange(gap.shape[1]) == score.argmax(-1)[..., None]
-        doubt = np.sqrt(sd**2 + (is_best * sd**2).sum(-1, keepdims=True)) + 1e-4
+    def _plans(self) -> tuple[Floats, Floats, Flags]:
+        """At each λ: the shares that move if only the best model may take any, and if all may; and the best."""
+        away = ~self._is_home
+        is_open = self._is_home | self.allowed & (self.cost < self._home_cost)
+        score = np.where(is_open, self.gap * away - PRICES[:, None, None] * self.cost, -np.inf)
+        is_best, variance = np.arange(away.shape[1]) == score.argmax(-1)[..., None], self.sd**2 * away
+        doubt = np.sqrt(variance + (is_best * variance).sum(-1, keepdims=True)) + 1e-4
         odds = np.exp((score - score.max(-1, keepdims=True)) / (TEMPERATURE * doubt))
-        rank = np.argsort(np.argsort(-odds * ~self._is_home, -1), -1) if gap.shape[1] > MOST_RIVALS + 1 else 0
-        odds *= (rank < MOST_RIVALS) | self._is_home
-        return odds / odds.sum(-1, keepdims=True), is_best
+        if away.shape[1] > MOST_RIVALS + 1:
+            odds *= (np.argsort(np.argsort(-odds * away, -1), -1) < MOST_RIVALS) | self._is_home
+        soft = away * odds / odds.sum(-1, keepdims=True)
+        return self._limited(away * is_best * soft.sum(-1, keepdims=True)), self._limited(soft), is_best
+
+    def _limited(self, plans: Floats) -> Floats:
+        """An untried model takes half of a class at most, so that it can still be compared."""
+        plans = plans / (1 + (self.sd / PRIOR_GAP_SD) ** 2)
+        return np.asarray(plans * np.minimum(1, self.most / (plans.sum(-1, keepdims=True) + 1e-12)))
 
 
 def _reach(loss: Floats, allowance: float) -> Floats:

@@ -12,7 +12,7 @@ import numpy as np
 
 from turnout.config.application import Application
 from turnout.domain.cells import typical_input_tokens
-from turnout.domain.learning_rows import FINE
+from turnout.domain.learning_rows import FINE, POINTS
 from turnout.domain.prices import NANO, TYPICAL_OUTPUT_TOKENS
 from turnout.learning.arrays import Floats
 from turnout.learning.posterior import Posterior, Prior, posterior_of
@@ -90,5 +90,8 @@ def costs_of(tables: Tables, work: Posterior, application: Application) -> Costs
     on_baseline = warm @ rates[:, 0] + other_usd
     price = ((own * rates.T).sum(-1) + other_usd + usual) / (on_baseline + usual[:, :1] + 1e-15)
     price[:, 0] = 1
-    mean_usd = (on_baseline * np.exp(-work.mean)).sum(1) / episodes.clip(1e-12)
-    return Costs(np.where(episodes > 0, mean_usd, usual[:, 0]), price * np.exp(work.mean))
+    live_usd, nominal_usd = (on_baseline * np.exp(-work.mean)).sum(1), nominal @ rates[:, 0]
+    graded = (tables.pairs.pairs * (tables.pairs.baseline_work > 0)).max(1)
+    total_usd, count = live_usd + tables.pairs.baseline_work.max(1) / POINTS * nominal_usd, episodes + graded
+    guess_usd = nominal_usd * (total_usd.sum() + 1e-12) / (count @ nominal_usd + 1e-12)
+    return Costs((total_usd + guess_usd) / (count + 1), price * np.exp(work.mean))

@@ -23,7 +23,8 @@ LEAST_CASES = 30
 """Of ratings or episodes, below which there is not enough evidence."""
 UNDECIDED_MARGIN = 0.02
 """A saving whose interval holds 0 is given only if it is this narrow."""
-_Z_95 = 2.0
+HALF_WIDTH = 2.2
+"""In standard errors. Costs are skewed and samples small, so 1.96 would cover less often than 95%."""
 
 
 def estimate(plain: Counts, application: Application, *, fit: bool) -> Estimates:
@@ -56,7 +57,7 @@ def _baseline_bill(tables: Tables) -> tuple[float, float]:
     """With its margin."""
     work = log_work(tables)
     by_cell = tables.decided.token_nano * np.exp(-work.mean)
-    return float(by_cell.sum() + tables.undrawn.token_nano), _Z_95 * float(work.sd_of(by_cell))
+    return float(by_cell.sum() + tables.undrawn.token_nano), HALF_WIDTH * float(work.sd_of(by_cell))
 
 
 def _saving(bill: float, baseline_bill: float, margin: float) -> Interval | None:
@@ -122,4 +123,4 @@ def _of_model(tables: Tables, name: str) -> ModelEstimate:
 
 
 def _around(value: float, sd: float) -> Interval:
-    return Interval(value=value, low=value - _Z_95 * sd, high=value + _Z_95 * sd)
+    return Interval(value=value, low=value - HALF_WIDTH * sd, high=value + HALF_WIDTH * sd)

@@ -20,7 +20,7 @@ from turnout.learning.planning import Limits, Planner
 from turnout.learning.posterior import Posterior
 from turnout.learning.tables import Tables, tabulate
 from turnout.learning.weights import NEW_REQUESTS, has_pairs, reweighed
-from turnout.policy.cold import MARGIN, MOST_UNPROVEN, PRIOR_LEVEL
+from turnout.policy.cold import MOST_UNPROVEN, PRIOR_LEVEL
 from turnout.policy.records import TALLY_DAYS
 from turnout.policy.snapshot import Estimates, FloorOption, Notice, Plan, Snapshot, Stage
 from turnout.state.control import Steering
@@ -287,11 +287,8 @@ def _unfitness(tables: Tables) -> str:
 
 def _gaps(ratings: quality.Ratings, stage: Stage, silent: bool, unfitness: str) -> Posterior:
     """Feedback that is unfit can count against a model, and never for it."""
-    tables, stretch = ratings.tables, ratings.stretch
-    live = ratings.observed(max(1.0, stretch.mean + quality.SUSPICION * stretch.sd))
-    if (
-        unfitness and ratings.mean < 0.5
-    ):  # with complaints alone, the rest of the answers are taken to be good
+    tables, live = ratings.tables, ratings.observed(ratings.stretch.cautious)
+    if unfitness and ratings.mean < 0.5:  # with complaints alone, silence is taken for a good answer
         rates, failing = ratings.of_rates, 1 - PRIOR_LEVEL
         live = quality.Observed(-failing * rates.gap, rates.precision / failing**2)
     live = live._replace(precision=live.precision * (not silent))

@@ -1,6 +1,5 @@
 """From the posterior and the costs to a plan: which suggestions are followed, and every class's shares."""
 
-import math
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -13,21 +12,26 @@ from turnout.config.application import Application
 from turnout.domain.cells import Kind, tools_of
 from turnout.domain.learning_rows import Demand
 from turnout.domain.tally import Counts, read
-from turnout.learning.allocation import Allocation, Problem
+from turnout.learning.allocation import Problem, margin_at
 from turnout.learning.arrays import Flags, Floats, Indices
 from turnout.learning.costs import costs_of, log_work
 from turnout.learning.posterior import Posterior
 from turnout.learning.quality import suggested
 from turnout.learning.tables import UNSEEN, UNSEEN_PART, Tables
 from turnout.policy.chances import shares_key
-from turnout.policy.cold import MARGIN, least_baseline
+from turnout.policy.cold import least_baseline
 from turnout.policy.snapshot import GAP_UNITS, KindPlan
 
-GROWTH, FROM = 0.5, 300
 REFUTED = 2.0
 """The standard errors by which a suggested model must fall short of the floor, or cost more, to be dropped."""
 MAX_CLASSES = 2000
 """The least busy beyond these are routed as the rest of their kind is, or as if new."""
+
+
+class Allocation(NamedTuple):
+    shares: Floats
+    """By class and model."""
+    saving: float
 
 
 class Limits(NamedTuple):
@@ -58,8 +62,8 @@ class Planner:
         problem, routed = self._problem, 1 - self.application.holdout_rate
         allowance = 0.0 if self.limits.strict else (1 - floor) * float(self._weight @ self.levels[self._cell])
         at_home = self.gaps.mean[self._cell, problem.home]
-        solved = problem.solve(allowance / max(routed, 1e-9) + float(self._weight @ np.minimum(at_home, 0)))
-        shares, most = solved.shares, 1 - least_baseline(self.application) * self.limits.exploring
+        shares = problem.solve(allowance / max(routed, 1e-9) + float(self._weight @ np.minimum(at_home, 0)))
+        most = 1 - least_baseline(self.application) * self.limits.exploring
         shares[:, 1:] *= np.minimum(1, most / (shares[:, 1:].sum(1, keepdims=True) + 1e-12))
         shares[:, 0] = 1 - shares[:, 1:].sum(1)
         return Allocation(shares, routed * (1 - float(self._weight @ (shares * problem.cost).sum(1))))
@@ -160,7 +164,7 @@ class Planner:
             home=followed[cell].argmax(1),
             allowed=allowed,
             sd_of=sd_of,
-            margin=MARGIN + GROWTH * math.log10(max(tables.decided.ratings.sum() / FROM, 1)),
+            margin=margin_at(tables.decided.ratings.sum()),
             most=self.limits.most,
             exploring=self.limits.exploring,
         )

@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from turnout.domain.cells import doublings_of
 from turnout.domain.learning_rows import FINE, POINTS
 from turnout.learning.arrays import Flags, Floats
 from turnout.learning.posterior import Posterior, Prior, posterior_of
@@ -22,15 +23,18 @@ from turnout.policy.cold import PRIOR_GAP, PRIOR_GAP_SD, PRIOR_LEVEL
 
 KIND_SD, PART_SD = 0.06, 0.02
 SUGGESTED_SD = 0.1
+LENGTH_SLOPE, LENGTH_SD = -0.03, 0.05
+"""The prior on what each doubling of the prompt adds to a gap."""
 PRIOR_RATINGS = 10
 """What a mean, a rate or a variance borrows from the wider one around it."""
 PRIOR_VARIANCE = 0.2
 JUDGED_HALVING = 2000
 """A judge's scale is not the users'. Its pairs count half once live ratings are worth this many."""
-LOPSIDED = np.array([1, 1 / 10, 1 / 3, 3, 10])
-LOPSIDED_PRIOR = np.array([0.8, 0.04, 0.06, 0.06, 0.04])
+LOPSIDED = np.array([1 / 10, 1 / 5, 1 / 2, 1, 2, 5, 10])
+LOPSIDED_PRIOR = np.array([0.02, 0.04, 0.04, 0.8, 0.04, 0.04, 0.02])
 """How many times as often the pleased may rate as the displeased, and the prior chance of each."""
-SUSPICION = 1.0
+SUSPICION = 0.9
+"""The policy allows for as much lopsidedness as this quantile of its posterior."""
 TRUE_QUALITY = 6, 2
 """The beta prior on the baseline's true quality, by which a very high mean rating is suspect."""
 
@@ -60,6 +64,7 @@ class Stretch(NamedTuple):
     sd: float
     lopsided: float
     """The chance that it is not 1."""
+    cautious: float
 
 
 @dataclass(frozen=True)
@@ -123,7 +128,12 @@ class Ratings:
         weight = np.exp(log_weight - log_weight.max())
         weight /= weight.sum()
         mean = float(weight @ stretches)
-        return Stretch(mean, float(np.sqrt(weight @ (stretches - mean) ** 2)), float(1 - weight[0]))
+        return Stretch(
+            mean=mean,
+            sd=float(np.sqrt(weight @ (stretches - mean) ** 2)),
+            lopsided=float(weight @ (LOPSIDED != 1)),
+            cautious=max(1.0, float(stretches[np.searchsorted(weight.cumsum(), SUSPICION)])),
+        )
 
     def observed(self, stretch: float) -> Observed:
         """The gap in quality, if ratings understate it that many times."""
@@ -168,7 +178,7 @@ def gaps_of(tables: Tables, observed: Observed) -> Posterior:
     apart, other = suggested(tables), np.arange(len(tables.models)) > 0
     lean, is_suggested = tables.lean[:, None], apart[tables.kind_of]
     prior = Prior(
-        mean=(np.where(is_suggested, 0.0, PRIOR_GAP) + lean) * other,
+        mean=(np.where(is_suggested, 0.0, PRIOR_GAP + _by_length(tables, observed)) + lean) * other,
         model_sd=PRIOR_GAP_SD,
         kind_sd=KIND_SD,
         part_sd=np.hypot(np.where(is_suggested, KIND_SD, PART_SD), lean / 2) * other,
@@ -176,6 +186,18 @@ def gaps_of(tables: Tables, observed: Observed) -> Posterior:
         apart_sd=SUGGESTED_SD,
     )
     return posterior_of(observed.gap, observed.precision * other, tables.starts, prior).beside_the_baseline()
+
+
+def _by_length(tables: Tables, observed: Observed) -> Floats:
+    """Within a kind, the gap's trend with the prompt's length. The dearest episodes are the first to move."""
+    doublings = np.array([[doublings_of(part)] for _, part in tables.cells], float)
+    weight = observed.precision / (1 + observed.precision * PART_SD**2)
+    usual = weight + 1e-6 * (tables.decided.episodes.sum(1, keepdims=True) + 1e-3)
+    longer = doublings - tables.over_kind(usual * doublings) / tables.over_kind(usual)
+    slope = ((weight * longer * observed.gap).sum(0) + LENGTH_SLOPE / LENGTH_SD**2) / (
+        (weight * longer**2).sum(0) + 1 / LENGTH_SD**2
+    )
+    return np.asarray(slope * longer)
 
 
 def _regressed(

@@ -24,10 +24,10 @@ class Columns:
     """The fields of one kind of row, each as an array by cell and model."""
 
     def __init__(self, kind: type[NamedTuple], values: Floats) -> None:
-        self.__dict__.update(zip(kind._fields, np.moveaxis(values, -1, 0), strict=True))
+        self._fields, self._values = kind._fields, values
 
-    def __getattr__(self, name: str) -> Floats:
-        raise AttributeError(name)
+    def __getattr__(self, field: str) -> Floats:
+        return self._values[..., self._fields.index(field)]
 
 
 @dataclass(frozen=True)
