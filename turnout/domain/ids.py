@@ -15,14 +15,20 @@ DEFAULT_APPLICATION = "default"
 FIRST_DEPLOYMENT = "primary"
 """The name of the deployment of a model that has one `endpoint`."""
 
-EPISODE_TOKEN = "[ab][A-Za-z0-9_-]{18}"
-"""The pattern of what `episode_token` gives."""
+TRACE_ID = "01[0-9a-f]{62}"
+EPISODE_TOKEN = "(?:[0-9a-f]{3}|xxx)[A-Za-z0-9_-]{18}"
+"""The patterns of a trace id, and of what `episode_token` gives."""
+MARK = "_tn"
+"""Begins whatever Turnout adds to a provider's id."""
+MAX_CLOCK_SKEW_MS = 300_000
 NONCE_BYTES = 7
 NO_SESSION = "0" * 16
 """The session of a first turn that names no user and no conversation: it stands alone."""
 
 # A trace id is 64 hex digits: format version (2), time in ms (12), session (16), nonce (14), signature (20).
-_TRACE_ID = re.compile(r"01[0-9a-f]{62}")
+_TRACE_ID = re.compile(TRACE_ID)
+_IN_ANSWER_ID = re.compile(f"{MARK}({TRACE_ID})")
+_ALONE = "xxx"
 _SIGNED = 44
 
 
@@ -52,10 +58,35 @@ def session_beside(trace_id: str) -> str:
     return partition_key(trace_id).rjust(len(NO_SESSION), "0")
 
 
+def may_begin_episode_of(first: str, trace_id: str) -> bool:
+    """Whether `first`, which may be any text, is the id of a trace that is no later and on the same partition."""
+    return (
+        is_trace_id(first)
+        and session_beside(first) == session_beside(trace_id)
+        and trace_parts(first).time_ms <= trace_parts(trace_id).time_ms + MAX_CLOCK_SKEW_MS
+    )
+
+
+def is_trace_id(text: str) -> bool:
+    """By its form alone."""
+    return _TRACE_ID.fullmatch(text) is not None
+
+
+def trace_id_in(given: str) -> str:
+    """The trace id that an answer's id holds. Any other text is given back, for `Keyring.verify` to judge."""
+    found = _IN_ANSWER_ID.findall(given)
+    return str(found[-1]) if found else given
+
+
+def nonce_of(trace_id: str) -> bytes:
+    return bytes.fromhex(trace_id[30:_SIGNED])
+
+
 def episode_token(trace_id: str) -> str:
-    """All of a trace id that a later request of its conversation cannot work out, in 19 characters."""
-    alone = trace_parts(trace_id).session == NO_SESSION
-    return "ab"[alone] + urlsafe_b64encode(bytes.fromhex(trace_id[2:14] + trace_id[30:_SIGNED])).decode()[:18]
+    """A trace id's time and nonce, after enough of its session to tell it from another, in 21 characters."""
+    session = trace_parts(trace_id).session
+    packed = urlsafe_b64encode(bytes.fromhex(trace_id[2:14]) + nonce_of(trace_id)).decode()[:18]
+    return (_ALONE if session == NO_SESSION else session[:3]) + packed
 
 
 class Keyring:
@@ -72,16 +103,18 @@ class Keyring:
         body = f"{trace_prefix(time_ms)}{session}{nonce.hex()}"
         return body + _signature(self._signing_keys[0], body)
 
-    def episode_of(self, token: str, session: str) -> str:
-        """The trace id that `episode_token` was made from, given the session of a later request."""
-        packed = urlsafe_b64decode(f"{token[1:]}==")
-        return self.new_trace_id(
-            int.from_bytes(packed[:6]), session if token[0] == "a" else NO_SESSION, packed[6:]
-        )
+    def episode_of(self, token: str, session: str) -> str | None:
+        """The trace id that `episode_token` was made from, unless that was of another session than this."""
+        if token.startswith(_ALONE):
+            session = NO_SESSION
+        elif session == NO_SESSION or token[:3] != session[:3]:
+            return None
+        packed = urlsafe_b64decode(f"{token[3:]}==")
+        return self.new_trace_id(int.from_bytes(packed[:6]), session, packed[6:])
 
     def verify(self, trace_id: str) -> TraceParts:
-        if not _TRACE_ID.fullmatch(trace_id):
-            message = "trace_id is malformed: send the value of the X-Router-Trace-ID header"
+        if not is_trace_id(trace_id):
+            message = "trace_id is malformed: send the answer's id, or its X-Router-Trace-ID header"
             raise Refused(message, code="malformed_trace_id", field="trace_id")
         body, signature = trace_id[:_SIGNED], trace_id[_SIGNED:]
         if not any(hmac.compare_digest(signature, _signature(key, body)) for key in self._signing_keys):

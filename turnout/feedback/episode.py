@@ -2,7 +2,8 @@
 
 from msgspec.structs import replace
 
-from turnout.domain.events import Outcome
+from turnout.domain.events import Outcome, RequestEvent
+from turnout.domain.ids import scoped
 from turnout.domain.prices import as_on_the_baseline
 from turnout.feedback.rating import counted_rating
 from turnout.feedback.trace import Step, Trace
@@ -31,6 +32,9 @@ def step_of(outcome: Outcome) -> Step | None:
     )
 
 
-def with_step(first: Trace, trace_id: str, step: Step) -> Trace:
-    steps = first.steps | {trace_id[2:14] + trace_id[30:36]: step}
+def with_step(first: Trace, request: RequestEvent, step: Step) -> Trace:
+    """A request of another application adds nothing."""
+    if first.request and first.request.application != request.application:
+        return first
+    steps = first.steps | {scoped(request.id[2:14] + request.id[30:36], request.application): step}
     return replace(first, steps=dict(sorted(steps.items())[:MAX_STEPS]))

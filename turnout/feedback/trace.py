@@ -16,7 +16,7 @@ from turnout.domain.events import (
     TraceEvent,
     Usage,
 )
-from turnout.domain.ids import DEFAULT_APPLICATION
+from turnout.domain.ids import DEFAULT_APPLICATION, unscoped
 
 MAX_EVENT_IDS = 16
 """How many event ids of one kind a trace remembers, to know a retry from a new signal."""
@@ -57,7 +57,7 @@ class Trace(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     settled_copy_us: int | None = None
     """The time of the copy signal, once it is old enough for its boost."""
     steps: dict[str, Step] = {}
-    """If it begins an episode: the later requests, by the part of their ids that tells them apart."""
+    """If it begins an episode: the later requests, by their application and a part of their ids."""
 
     @property
     def application(self) -> str:
@@ -71,7 +71,8 @@ class Trace(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 def merged(trace: Trace, event: TraceEvent) -> Trace:
     match event:
         case RequestEvent():
-            return trace if trace.request else replace(trace, request=event)
+            own = {key: step for key, step in trace.steps.items() if unscoped(key)[1] == event.application}
+            return trace if trace.request else replace(trace, request=event, steps=own)
         case ResponseEvent():
             # A response is sent again when calls off the client's path have added to it.
             known = trace.response is not None and len(trace.response.attempts) >= len(event.attempts)

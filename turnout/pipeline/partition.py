@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from turnout.config.settings import FeedbackSettings
 from turnout.domain.errors import Refused, TurnoutError
 from turnout.domain.events import Escalation, Outcome, RequestEvent, SignalEvent, Tally, TraceEvent
-from turnout.domain.ids import NO_SESSION, trace_parts, trace_prefix
+from turnout.domain.ids import NO_SESSION, may_begin_episode_of, trace_parts, trace_prefix
 from turnout.domain.times import HOUR_MS
 from turnout.feedback.episode import step_of, with_step
 from turnout.feedback.fusion import fuse, has_reward
@@ -64,6 +64,8 @@ class Partition:
         time_ms, session = trace_parts(event.id)
         if time_ms // HOUR_MS < self._first_open_hour:
             raise Refused("too late: the trace has left the join window", code="too_late", field="trace_id")
+        if isinstance(event, RequestEvent) and not may_begin_episode_of(event.episode, event.id):
+            event = replace(event, episode="")  # its cost still counts
         old = self._trace(event.id)
         trace = merged(old or Trace(id=event.id), event)
         if isinstance(event, SignalEvent):
@@ -129,8 +131,8 @@ class Partition:
             return
         old, outcome = self._trace(request.episode), fuse(trace)
         step = outcome and step_of(outcome)
-        if step and (old is None or old.request is None or old.application == request.application):
-            self._write(old, with_step(old or Trace(id=request.episode), trace.id, step))
+        if step:
+            self._write(old, with_step(old or Trace(id=request.episode), request, step))
 
     def _outcomes(self, traces: dict[str, Trace]) -> Iterator[Outcome]:
         withdrawn, self._withdrawn = self._withdrawn, set()
@@ -242,5 +244,6 @@ def keys_read_for(event: TraceEvent) -> list[str]:
     """Most of what `apply` will look up, for a store that is quicker at fetching many keys at once."""
     time_ms, name = trace_parts(event.id)
     of_session = [] if name == NO_SESSION else [f"session/{name}", f"turns/{time_ms // HOUR_MS}/{name}"]
-    first = [f"trace/{event.episode}"] if isinstance(event, RequestEvent) and event.episode else []
+    episode = event.episode if isinstance(event, RequestEvent) else ""
+    first = [f"trace/{episode}"] if may_begin_episode_of(episode, event.id) else []
     return [f"trace/{event.id}", *first, *of_session]
