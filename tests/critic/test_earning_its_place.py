@@ -4,9 +4,11 @@ import random
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from tests.support.core import START_MS, Desk, config_of
 from tests.support.topics import LEARNING, SUPPORT, prompt_on, rated_events, small_fails_on_disputes, store
+from turnout.domain.events import RequestEvent
 from turnout.policy.chances import Policy
 from turnout_critic.examples import gather
 from turnout_critic.gate import PASSING_SCORE, score
@@ -19,6 +21,11 @@ pytestmark = pytest.mark.usefixtures("needs_torch")
 RATINGS = 1200
 
 
+def leaning(policy, situation):
+    """As a router with this policy would record it."""
+    return replace(situation, lean=policy.lean(situation))
+
+
 class Site:
     def __init__(self, folder):
         self.folder, self.now_ms = folder, START_MS
@@ -27,6 +34,14 @@ class Site:
 
     def serve(self, chance_of_good, count=RATINGS):
         events = rated_events(self.config, chance_of_good, count, self.now_ms + 1, seed=self.now_ms)
+        if self.now_ms > START_MS:
+            policy = self.policy
+            events = [
+                replace(each, situation=leaning(policy, each.situation))
+                if isinstance(each, RequestEvent)
+                else each
+                for each in events
+            ]
         self.now_ms += count + 1
         store(self.config, events, self.now_ms)
         return self
@@ -52,7 +67,9 @@ class Site:
 
     def share_of_small(self, topic):
         policy = self.policy
-        return np.mean([policy.distribution(each).get("small", 0) for each in self.situations(topic)])
+        return np.mean(
+            [policy.distribution(leaning(policy, each)).get("small", 0) for each in self.situations(topic)]
+        )
 
 
 def test_it_finds_a_topic_on_which_a_model_fails_and_lets_go_when_that_ends(tmp_path):
@@ -61,6 +78,8 @@ def test_it_finds_a_topic_on_which_a_model_fails_and_lets_go_when_that_ends(tmp_
     verdict = site.criticise()
     assert verdict.result == "adopted"
     assert verdict.parameters == pytest.approx(1_200_000, rel=0.01)
+    assert site.share_of_small("order") == site.share_of_small("dispute")  # until the plan has such parts
+    site.serve(small_fails_on_disputes, count=200)
     assert site.share_of_small("order") > 0.8
     assert site.share_of_small("dispute") < 0.1
     policy = site.policy

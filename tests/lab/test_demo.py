@@ -37,6 +37,8 @@ def test_the_demo_learns_to_save_and_its_pages_are_alive(tmp_path):
         demo.kill()
     assert (demo.returncode, summary["simulated"]) == (0, True)
     assert summary["saving"] > 0.05
+    assert summary["retention"] > 0.97  # the floor is 0.98
+    assert summary["recent"]["retention"] > 0.93
     assert [path.name for path in tmp_path.iterdir()] == ["log"]
 
 

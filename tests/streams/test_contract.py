@@ -9,7 +9,17 @@ from contextlib import ExitStack, closing, suppress
 import msgspec
 import pytest
 
-from tests.support.core import KEYRING, LARGE, SECRET, SMALL, Desk, config_of, feedback_on, response_to
+from tests.support.core import (
+    KEYRING,
+    LARGE,
+    SECRET,
+    SMALL,
+    Desk,
+    config_of,
+    default_of,
+    feedback_on,
+    response_to,
+)
 from tests.support.event_log import Undisturbed, by_hour, recent_log, without_revision
 from tests.support.gateway import eventually, write_config
 from tests.support.kafka import deployment, settles_on
@@ -195,6 +205,6 @@ def test_a_warm_start_brings_an_update_at_once(subject_with_no_beat):
     updates = subject.shared.update.count
     grades = dict.fromkeys(["small", "large"], Grade(quality=1, input_tokens=20, output_tokens=50))
     row = GradedRow(id=1, prompt="Hello", outcomes=grades)
-    evidence = reduce_rows([row], [subject.request().situation], "large")
+    evidence = reduce_rows([row], [subject.request().situation], default_of())
     subject.command(WarmStart(**stamped(), source="graded", evidence=evidence))
     eventually(lambda: subject.shared.update.count == updates + 1)

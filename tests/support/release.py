@@ -56,6 +56,11 @@ class Release:
         assert done.returncode == 0, done.stderr
         return done.stdout
 
+    def python(self, source, *arguments):
+        """What a program prints that imports this release."""
+        command = [sys.executable, "-c", source, *map(str, arguments)]
+        return subprocess.check_output(command, timeout=DEADLINE_SEC, **self._options)
+
     @contextmanager
     def started(self, config_path, *arguments):
         """A process and the path of its log, with no wait. The process is killed when the block ends."""

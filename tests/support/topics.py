@@ -44,6 +44,7 @@ def rated_events(config, chance_of_good, count, start_ms, seed=0, application="d
         request = replace(
             like,
             id=KEYRING.new_trace_id(time_ms, NO_SESSION, rng.randbytes(NONCE_BYTES)),
+            episode="",
             conversation=rng.randbytes(8).hex(),
             model=model,
             arm="policy",

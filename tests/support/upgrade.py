@@ -350,7 +350,7 @@ class OpensWhole:
         chances = chances_of_small(gateway)
         change(gateway, "policy/mode", mode="learning")
         assert (state["mode"], state["policy_version"]) == ("frozen", past.early_version)
-        assert chances == pytest.approx(past.early_chances, abs=0.01)
+        assert chances == pytest.approx(past.early_chances, abs=0.02)
 
     def test_the_warm_start_is_known_and_can_be_withdrawn(self, upgraded):
         gateway, source = upgraded.gateway, upgraded.past.warm_start

@@ -27,6 +27,7 @@ from tests.support.upgrade import (
     SHOP,
     SPENT,
     OpensWhole,
+    chances_of_small,
     observe,
     steady_traffic,
     write_past,
@@ -80,7 +81,8 @@ def upgraded(tmp_path_factory):
         assert_ledger_reaches(gateway, provider.bill())
         after = observe(gateway, past)
 
-        eventually(lambda: old_gateway.status()["policy_version"] >= after.version)
+        eventually(lambda: report(old_gateway, "ledger")["total_usd"] == dollars(provider.bill()))
+        meanwhile.chances = chances_of_small(old_gateway)
         meanwhile.ledger, meanwhile.bill_usd = report(old_gateway, "ledger"), provider.bill()
         meanwhile.answers = [
             answers_until_spent(old_gateway, [key], model="large") for key in (SPENT, ON_CALL)
@@ -101,9 +103,11 @@ class TestWorkersFirst(OpensWhole):
         assert len(upgraded.meanwhile.statuses) > 20
         assert {*upgraded.meanwhile.statuses} == {200}
 
-    def test_the_old_gateway_serves_by_the_new_workers_policy(self, upgraded):
-        versions = [int(answer.headers["x-router-policy-version"]) for answer in upgraded.meanwhile.rated]
-        assert min(versions) >= upgraded.after.version > upgraded.past.seen.version
+    def test_the_old_gateway_keeps_the_last_policy_of_the_old_workers(self, upgraded):
+        meanwhile, before = upgraded.meanwhile, upgraded.past.seen
+        (version,) = {int(answer.headers["x-router-policy-version"]) for answer in meanwhile.rated}
+        assert before.version <= version < upgraded.after.version
+        assert meanwhile.chances == pytest.approx(before.chances, abs=0.05)
 
     def test_the_old_gateway_reads_the_new_workers_totals_and_its_budgets_hold(self, upgraded):
         meanwhile = upgraded.meanwhile

@@ -75,6 +75,8 @@ class Traffic(NamedTuple):
     output_squares: int = 0
     products: int = 0
     latency_ms: int = 0
+    warm_tokens: int = 0
+    """What the baseline would have read from its cache."""
 
 
 class Shadow(NamedTuple):

@@ -42,4 +42,4 @@ def tools_of(part: str) -> str:
 
 
 def typical_input_tokens(part: str) -> int:
-    return 3 * 2 ** int(part.split("/")[1] or 0) // 4
+    return (3 << int(part.split("/")[1] or 0)) // 4

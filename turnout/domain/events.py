@@ -81,12 +81,14 @@ class Forecast(Record, frozen=True, kw_only=True):
     level: float | None = None
     gaps: dict[str, float] = {}
     """The baseline's quality, and the gaps of the models that had a chance, where they were firmly known."""
-    typical_usd: float = 0.0
+    typical_usd: float = msgspec.field(default=0.0, name="baseline_cost_usd")
     """The baseline's price for this prompt with a typical answer."""
     warm_share: float = 0.0
     """Of the prompt: what the baseline would have read from its cache, had it been sent every request."""
     sent_share: float = 0.0
     """Of the prompt: what the baseline has just been sent in fact."""
+    stored_warm_share: float = 0.0
+    """Of a history that the provider keeps, whose length only its answer tells: the same as `warm_share`."""
 
 
 class RequestEvent(Event, frozen=True, kw_only=True, tag="request"):
@@ -279,3 +281,13 @@ class Stay(Event, frozen=True, kw_only=True, tag="stay"):
     suggested_model: str | None = msgspec.field(default=None, name="prior_model")
     suggested_by: Source | None = msgspec.field(default=None, name="prior_source")
     rule_id: str | None = None
+
+
+class Task(Event, frozen=True, kw_only=True, tag="task"):
+    """The answers that feedback on a whole session goes to."""
+
+    session: str
+    """A keyed hash of the API key's name and the session id."""
+    time_ms: int
+    answers: dict[str, str]
+    """By episode, the trace id of its first answer. One that can teach nothing is under the empty name."""

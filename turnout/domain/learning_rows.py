@@ -44,7 +44,7 @@ class Decided(NamedTuple):
     cache_write_tokens: int = 0
     warm_tokens: int = 0
     output_tokens: int = 0
-    """These five are of the drawn model's own answers. The warm are what the baseline would have had cached."""
+    """These five are of the drawn model's own answers. The warm are what the baseline would have cached."""
     other_nano: int = 0
     """What failed calls cost, and answers from other models."""
     work: int = 0
@@ -91,7 +91,7 @@ class Pairs(NamedTuple):
 
 
 class Surprise(NamedTuple):
-    """By model: how far its ratings, and the baseline's beside it, were above a firm forecast. Weighed by |z|."""
+    """By model: how far its ratings, and the baseline's, were above a firm forecast. Weighed by |z|."""
 
     weight: int = 0
     squares: int = 0

@@ -1,7 +1,7 @@
 """Reads the learning rows of format version 1, which were filed under a letter and fixed-width hashes.
 
-They knew no episodes and no chances. So they become a part of their own in each kind, in which a model's chance
-is taken to have been its share of that hour's answers, and every rating to have been good or bad.
+They knew no episodes and no chances. So they become a part of their own in each kind, in which a model's
+chance is taken to have been its share of that hour's answers, and every rating to have been good or bad.
 """
 
 from collections.abc import Iterator

@@ -29,25 +29,27 @@ def moves(tables: Tables, plan: Plan, told: Told) -> tuple[Told, list[str]]:
             }
             model = max(moved, key=lambda name: abs(moved[name]))
             if abs(moved[model]) >= WORTH_TELLING and len(lines) < MAX_LINES:
-                was = before.get(model_tag(model), 0.0)
+                was, share = before.get(model_tag(model), 0.0), shares.get(model, 0.0)
                 lines.append(
-                    f"{kind}{' with tools' * bool(tools)}: {model} went from {was:.0%} to {shares.get(model, 0.0):.0%} "
-                    f"of episodes{_misfit(kind, model, moved[model], known, plan)}. {_grounds(tables, known, model)}"
+                    f"{kind}{' with tools' * bool(tools)}: {model} went from {was:.0%} to {share:.0%} of "
+                    f"episodes{_misfit(kind, moved, known, plan)}. " + _grounds(tables, known, model)
                 )
                 before = now
             now_told[key] = before
     return now_told, lines
 
 
-def _misfit(kind: Kind, model: str, moved: float, known: KindPlan, plan: Plan) -> str:
-    """What a move says of semantic matching's choice."""
-    if kind.suggested_by != "semantic" or (model == kind.suggested_model) == (moved > 0):
+def _misfit(kind: Kind, moved: dict[str, float], known: KindPlan, plan: Plan) -> str:
+    """What it says of semantic matching's choice that traffic has left it, if anything."""
+    matched = kind.suggested_model
+    lost = -moved[matched] if matched in moved else sum(moved.values())
+    if kind.suggested_by != "semantic" or lost < WORTH_TELLING or matched not in plan.models:
         return ""
-    was_worse = (
-        known.gaps[plan.models.index(kind.suggested_model)]
-        < -2 * known.sds[plan.models.index(kind.suggested_model)]
-    )
-    return f", as {kind.suggested_model} was {'underkill' if was_worse else 'overkill'}"
+    index = plan.models.index(matched)
+    if known.gaps[index] < -2 * known.sds[index]:
+        return f", as {matched} was underkill"
+    to_the_baseline = -sum(moved.values())
+    return f", as {matched} was overkill" if to_the_baseline < lost / 2 else ""
 
 
 def _grounds(tables: Tables, known: KindPlan, model: str) -> str:
@@ -55,6 +57,7 @@ def _grounds(tables: Tables, known: KindPlan, model: str) -> str:
     ratings, pairs = tables.decided.ratings[cells].sum(0), tables.pairs.pairs[cells, index].sum()
     judged = f"{pairs:.0f} judged answers, " if pairs else ""
     return (
-        f"Its quality is {known.gaps[index] / GAP_UNITS:+.2f} ± {2 * known.sds[index] / GAP_UNITS:.2f} against "
-        f"{tables.models[0]}, from {judged}{ratings[index]:.0f} of its ratings here and {ratings[0]:.0f} of the baseline's"
+        f"Its quality is {known.gaps[index] / GAP_UNITS:+.2f} ± {2 * known.sds[index] / GAP_UNITS:.2f} "
+        f"against {tables.models[0]}, from {judged}{ratings[index]:.0f} of its ratings here and "
+        f"{ratings[0]:.0f} of the baseline's"
     )

@@ -25,8 +25,8 @@ from turnout.learning.evidence import demand, pair, work_of
 from turnout.state.commands import StartingEvidence
 
 MAX_LINE_CHARS = 16 * 1024 * 1024
-MAX_CELLS = 10_000
-"""The rarest kinds beyond this many rows are counted together, which keeps the evidence near 1 MB."""
+MAX_CELLS = 7500
+"""The rarest kinds beyond this many rows are counted together, which keeps the evidence under 1 MB."""
 _GZIP_MAGIC = b"\x1f\x8b"
 
 Tokens = Annotated[int, Meta(ge=0, le=100_000_000)]

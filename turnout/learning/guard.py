@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from itertools import accumulate
 from typing import NamedTuple
 
 from turnout.domain.learning_rows import POINTS, Surprise
@@ -37,15 +36,17 @@ def watched(stretches: Sequence[Surprise], news: Surprise) -> tuple[Surprise, ..
 
 
 def fall(model: str, stretches: Sequence[Surprise]) -> Alarm | None:
-    """Whether, back to any point, its ratings lie further under their forecasts than the baseline's beside it."""
-    for since in accumulate(stretches, lambda newer, older: total(Surprise, (newer, older))):
+    """Whether, back to any point, its ratings lie further under their forecasts than the baseline's."""
+    since = Surprise()
+    for stretch in stretches:
+        since = total(Surprise, (since, stretch))
         if min(since.weight, since.squares, since.baseline_weight, since.baseline_squares) > 0:
             shift = (since.surprise / since.weight - since.baseline_surprise / since.baseline_weight) / POINTS
             own, beside = since.weight**2 / since.squares, since.baseline_weight**2 / since.baseline_squares
             if shift < -CLEAR * WIDEST_SD * math.sqrt(1 / own + 1 / beside):
                 message = (
-                    f"the last {own:.0f} ratings of {model} are {-shift:.2f} further below the baseline's than "
-                    "its earlier ones, so its old record is set aside"
+                    f"the last {own:.0f} ratings of {model} are {-shift:.2f} further below the baseline's "
+                    "than its earlier ones, so its old record is set aside"
                 )
                 return Alarm("model_worse", model, message)
     return None
@@ -68,14 +69,12 @@ def shortfalls(estimates: Estimates, floor: float) -> Iterator[Alarm]:
 
 
 def silences(ratings: Ratings) -> Iterator[Alarm]:
-    """Where only the pleased speak, a worse model is rated less often, and where only the displeased, more."""
+    """Where only the pleased speak, a worse model is rated less often; where only the displeased, more."""
     side = -1 if ratings.mean > 0.5 else 1
     for model, gap, precision in zip(ratings.tables.models, *ratings.of_rates.pooled(), strict=True):
         if side * gap * math.sqrt(precision) > CLEAR and ratings.stretch.lopsided > 0.5:
             signals = "fewer good" if side < 0 else "more bad"
-            yield Alarm(
-                "signal_rates", model, f"{model} gets {abs(gap):.0%} {signals} signals than the baseline"
-            )
+            yield Alarm("signal_rates", model, f"{model} gets clearly {signals} signals than the baseline")
 
 
 def _weight(stretch: Surprise) -> int:

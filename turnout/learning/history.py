@@ -39,7 +39,7 @@ class History:
 
     def __init__(self) -> None:
         self.decayed: Counts = {}
-        """Each hour counts `FULL_WEIGHT` times its decay. A model's comparisons before its break are left out."""
+        """Each hour counts `FULL_WEIGHT` times its decay. Comparisons before a break are left out."""
         self.plain: Counts = {}
         self._entries: dict[int, _Entry] = {}
 

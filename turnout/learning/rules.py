@@ -9,12 +9,7 @@ from msgspec.structs import replace
 
 from turnout.config.application import Application
 from turnout.config.rules import Rule
-from turnout.domain.learning_rows import (
-    SUCCESS,
-    AllFirings,
-    Firings,
-    Lengths,
-)
+from turnout.domain.learning_rows import SUCCESS, AllFirings, Firings, Lengths
 from turnout.domain.tally import Counts, add, at, difference, only, read
 from turnout.domain.times import DAY_MS
 from turnout.learning.rules_bounds import Ratings, moved_bounds
@@ -87,8 +82,7 @@ def evolve(
         if rule.id not in news and rule.id not in learning.records:
             continue
         start = starting_state(rule, application)
-        old = learning.records.get(rule.id)
-        old = _carried_over(old, start)
+        old = _carried_over(learning.records.get(rule.id), start)
         record = _with_news(old, start, news.get(rule.id, _News()), rule.action.model, now_ms)
         if can_evolve(rule, application) and not silent:
             record = _evolved(record, start, now_ms, may_widen=snapshot.feedback_fit)
@@ -102,10 +96,9 @@ def evolve(
 
 
 def _carried_over(record: _Record | None, start: RuleState) -> _Record:
-    state = record and EvolvedRules(states={"": record.state}).state(start, "")
-    if record is None or state is None or state is start:
-        return _Record(start)
-    return replace(record, state=replace(state, fingerprint=start.fingerprint))
+    if record and (state := record.state.carried_to(start)):
+        return replace(record, state=state)
+    return _Record(start)
 
 
 def _without_new_models(learning: RuleLearning, application: Application) -> RuleLearning:

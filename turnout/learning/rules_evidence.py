@@ -1,17 +1,14 @@
 """What one trace says about the rule behind it, as rows that add up."""
 
 import math
+from collections.abc import Iterable
 
 from turnout.domain.events import Outcome
-from turnout.domain.learning_rows import (
-    SUCCESS,
-    AllFirings,
-    Firings,
-    Lengths,
-)
+from turnout.domain.learning_rows import SUCCESS, AllFirings, Firings, Lengths
 from turnout.domain.names import label_key
 from turnout.domain.tally import Counts, row
-from turnout.feedback.rating import counted_rating
+from turnout.feedback.episode import step_of
+from turnout.feedback.trace import Step
 from turnout.rules.induced import LEARNED
 
 BASELINE = ""
@@ -19,11 +16,12 @@ BASELINE = ""
 _BUCKETS_PER_DOUBLING = 4
 
 
-def rule_evidence(outcome: Outcome) -> Counts:
-    request, response, quality = outcome.request, outcome.response, counted_rating(outcome)
+def rule_evidence(outcome: Outcome, later: Iterable[Step] = ()) -> Counts:
+    """`later` are the other steps of the episode that it begins."""
+    request, quality = outcome.request, _vote(outcome, later)
     situation, model = request.situation, request.model
     rated = successes = 0
-    if quality is not None and response is not None and response.model == model:
+    if quality is not None:
         rated, successes = 1, SUCCESS if quality > 0.5 else SUCCESS // 2 if quality == 0.5 else 0
     on_baseline = model == situation.baseline
     counts: Counts = {}
@@ -42,6 +40,17 @@ def rule_evidence(outcome: Outcome) -> Counts:
             firings = Firings(int(not on_baseline), rated, successes)
             counts |= row(firings, LEARNED + intent, BASELINE if on_baseline else model)
     return counts | row(AllFirings(1, rated, successes)) if counts else counts
+
+
+def _vote(outcome: Outcome, later: Iterable[Step]) -> float | None:
+    """An episode has one, cast by its first request. A pinned rule decides each request anew."""
+    request, steps = outcome.request, [step_of(outcome)]
+    if request.reason != "pinned-rule":
+        steps = [*steps, *later] if request.episode in ("", request.id) else []
+    ratings = [
+        step.rating for step in steps if step and step.model == request.model and step.rating is not None
+    ]
+    return math.fsum(ratings) / len(ratings) if ratings else None
 
 
 def length_bucket(chars: int) -> int:

@@ -2,10 +2,7 @@
 
 import math
 
-from turnout.domain.learning_rows import (
-    Implicit,
-    Results,
-)
+from turnout.domain.learning_rows import Implicit, Results
 from turnout.domain.tally import Counts, at
 from turnout.feedback.fusion import WEIGHTS
 from turnout.learning.evidence import IMPLICIT

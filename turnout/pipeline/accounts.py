@@ -15,7 +15,7 @@ from turnout.domain.account_rows import (
     Traffic,
 )
 from turnout.domain.events import Gap, Outcome, RequestEvent, ResponseEvent
-from turnout.domain.prices import nano_usd
+from turnout.domain.prices import as_on_the_baseline, nano_usd
 from turnout.domain.tally import Counts, add, row
 from turnout.domain.times import DAY_MS
 from turnout.feedback.rating import rating
@@ -106,7 +106,7 @@ def _answers(
 def _misfit(outcome: Outcome, response: ResponseEvent, quality: float | None) -> str | None:
     """Overkill: the baseline answered an easy request well. Underkill: another model answered badly."""
     situation = outcome.request.situation
-    if quality is None or outcome.request.arm in ("named", "pinned"):
+    if quality is None or not outcome.counted or outcome.request.arm in ("named", "pinned"):
         return None
     if response.model != situation.baseline:
         return "underkill" if quality < 0.5 else None
@@ -157,5 +157,6 @@ def _traffic(request: RequestEvent, response: ResponseEvent) -> Counts:
         output_squares=written * written,
         products=read * written,
         latency_ms=response.latency_ms,
+        warm_tokens=as_on_the_baseline(request, response.model, usage).cached_tokens,
     )
     return row(sizes, situation.intent, steered, *suggestion, size, response.model)

@@ -131,7 +131,7 @@ class Books:
 def _post(page: _Page, trace: Trace, sign: int) -> None:
     if outcome := fuse(trace):
         add(page.learning, evidence(outcome, trace.steps.values()), sign)
-        add(page.learning, rule_evidence(outcome), sign)
+        add(page.learning, rule_evidence(outcome, trace.steps.values()), sign)
         add(page.accounts, accounts(outcome), sign)
     elif trace.response or trace.gap or trace.signals:
         add(page.accounts, unjoined(trace.response, trace.gap), sign)

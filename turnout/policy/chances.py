@@ -51,7 +51,7 @@ class Policy:
     def distribution(self, situation: Situation) -> dict[str, float]:
         """The chance of each eligible model that has any, before the holdout is mixed in.
 
-        The share of a model that cannot answer, or that is no longer what the plan knew, goes to the baseline.
+        The share of a model that cannot answer, or is no longer what the plan knew, goes to the baseline.
         """
         if situation.suggested_by == "rule" and situation.suggested_model == self.application.baseline:
             return {self.application.baseline: 1.0}
@@ -63,6 +63,7 @@ class Policy:
             chances = {
                 name: share for name, share in planned.items() if name in able and name != situation.baseline
             }
+        chances = {name: share for name, share in chances.items() if share > 0}
         if (rest := round(1 - sum(chances.values()), 6)) > 0:
             chances = {situation.baseline: rest} | chances
         return self._under_observation(chances, situation) if situation.observed else chances
@@ -120,7 +121,7 @@ class Policy:
         )
 
     def table(self) -> dict[str, dict[str, float]]:
-        """By the `label_key` of each intent with traffic, the shares of the models other than the baseline."""
+        """By the `label_key` of each intent with traffic, the shares of all models but the baseline."""
         if self._plan.stage != "learning":
             return {}
         return {

@@ -15,7 +15,9 @@ OBSERVATION_BELOW = 0.85
 
 class RuleState(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     fingerprint: str = ""
-    """Of the rule as written, and after a slash of its model. Only a new model starts its record afresh."""
+    """Of the rule as written, with its model."""
+    subject: str = ""
+    """What the record is of: the model's edition, and whether the rule may evolve."""
     confidence: float = STARTING_CONFIDENCE
     observed: bool = False
     min_chars: int = 0
@@ -30,26 +32,28 @@ class RuleState(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     def admits(self, chars: int) -> bool:
         return self.min_chars <= chars and (self.max_chars is None or chars <= self.max_chars)
 
+    def carried_to(self, start: "RuleState") -> "RuleState | None":
+        """This record, for the rule that has `start` as its `starting_state` now.
+
+        A rewritten rule keeps it, and its bounds begin again as written. None if the subject is another.
+        """
+        if self.fingerprint == start.fingerprint:
+            return self if self.subject else replace(self, subject=start.subject)
+        if self.subject != start.subject:
+            return None
+        return replace(
+            self, fingerprint=start.fingerprint, min_chars=start.min_chars, max_chars=start.max_chars
+        )
+
 
 class EvolvedRules(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     states: dict[str, RuleState] = {}
     """By rule id, for the rules that requests have matched."""
 
     def state(self, start: RuleState, rule_id: str) -> RuleState:
-        """A rule's state in force, given its `starting_state`.
-
-        A rule that is rewritten keeps its record, and its bounds begin again as written.
-        """
+        """A rule's state in force, given its `starting_state`."""
         learned = self.states.get(rule_id)
-        if learned is None:
-            return start
-        (written, _, model), (now_written, _, now_model) = (
-            each.fingerprint.partition("/") for each in (learned, start)
-        )
-        if written == now_written:
-            return learned
-        bounds = {"min_chars": start.min_chars, "max_chars": start.max_chars}
-        return replace(learned, fingerprint=start.fingerprint, **bounds) if model == now_model else start
+        return (learned and learned.carried_to(start)) or start
 
 
 def can_evolve(rule: Rule, application: Application) -> bool:
@@ -64,8 +68,8 @@ def starting_state(rule: Rule, application: Application) -> RuleState:
     confidence = min(STARTING_CONFIDENCE if rule.confidence is None else rule.confidence, MAX_CONFIDENCE)
     length = rule.condition.prompt_length_chars
     return RuleState(
-        fingerprint=blake2b(f"{written} {model} {evolves}".encode(), digest_size=6).hexdigest()
-        + f"/{model}/{evolves}",
+        fingerprint=blake2b(f"{written} {model} {evolves}".encode(), digest_size=6).hexdigest(),
+        subject=f"{model} {evolves}",
         confidence=confidence,
         observed=evolves and confidence < OBSERVATION_BELOW,
         min_chars=length.min if length else 0,

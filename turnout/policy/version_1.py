@@ -1,4 +1,4 @@
-"""Reads a snapshot of format version 1, whose plan was a formula. The shares that it showed become its table."""
+"""Reads a snapshot of format version 1, whose plan was a formula. The shares it showed become its table."""
 
 from typing import Any
 

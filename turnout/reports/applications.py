@@ -36,7 +36,7 @@ class ApplicationSummary(msgspec.Struct, frozen=True, kw_only=True):
     """These three are of the period. The spend is the total of the application's ledger."""
     saving: Interval | None
     quality: Interval | None
-    """These two are of the randomised traffic that learning has kept. Null is "not enough evidence yet"."""
+    """These two are of the episodes that learning has kept. Null is "not enough evidence yet"."""
     held_back_by: str
     """What most holds its saving back."""
 

@@ -12,7 +12,6 @@ import msgspec
 from turnout.config.load import Config
 from turnout.config.scenario import Scenario
 from turnout.domain.account_rows import Traffic
-from turnout.domain.events import Usage
 from turnout.domain.saving import saving
 from turnout.domain.tally import total
 from turnout.policy.snapshot import Interval
@@ -120,6 +119,7 @@ def load_forecast(scenario: Scenario, duration_sec: float, scope: Scope, now_ms:
         models=loads,
         assumptions=[
             *notes,
+            "The saving is from tokens alone: every model is taken to need as many calls for a task.",
             "Requests arrive independently, every model stays healthy, and the policy holds.",
         ],
     )
@@ -173,17 +173,21 @@ def forecast_page(forecast: LoadForecast) -> Iterator[Block]:
 
 def _flows(kind: Kind, mix: Mix, config: Config) -> Iterator[_Flow]:
     """Without routing, a request that named its model goes to that model, and any other to the baseline."""
+    sizes, baseline = kind.sizes, config.applications[kind.application].baseline
+    warm_share = max(sizes.warm_tokens, sizes.cached_tokens) / max(1, sizes.input_tokens)
     for model, chance in mix.items():
-        without = model if kind.steered_by == "named" else config.applications[kind.application].baseline
-        yield _Flow(kind, model, chance, _prices(kind, model, config), _prices(kind, without, config))
+        own = kind.by_model.get(model, Traffic())
+        cached_share = own.cached_tokens / own.input_tokens if own.input_tokens else warm_share
+        prices = _prices(kind, model, cached_share, config)
+        without = prices if kind.steered_by == "named" else _prices(kind, baseline, warm_share, config)
+        yield _Flow(kind, model, chance, prices, without)
 
 
-def _prices(kind: Kind, name: str, config: Config) -> tuple[float, float]:
-    """For each of the kind's input and output tokens, with its cache hits and this model's wordiness."""
-    model, sizes = config.catalog[name], kind.sizes
-    asked = Usage(input_tokens=sizes.input_tokens, cached_tokens=min(sizes.cached_tokens, sizes.input_tokens))
-    input_price = model.prices.cost_usd(asked) / max(1, sizes.input_tokens)
-    return input_price, model.prices.output / 1000 * _wordiness(kind, name)
+def _prices(kind: Kind, name: str, cached_share: float, config: Config) -> tuple[float, float]:
+    """For each of the kind's input and output tokens, with this model's wordiness."""
+    prices, cached_share = config.catalog[name].prices, min(cached_share, 1.0)
+    input_price = cached_share * prices.cached_input + (1 - cached_share) * prices.input
+    return input_price / 1000, prices.output / 1000 * _wordiness(kind, name)
 
 
 def _wordiness(kind: Kind, model: str) -> float:

@@ -1,6 +1,7 @@
 """What routing saved by the books, what the evidence says of it, and what more could be saved."""
 
 from collections.abc import Iterator
+from typing import Literal
 
 import msgspec
 
@@ -20,13 +21,16 @@ NO_EVIDENCE = "not enough evidence yet"
 
 
 class Money(msgspec.Struct, frozen=True):
+    """A saving from tokens alone. It misses that a model may write or call more than the baseline would."""
+
     requests: int
     cost_usd: float
     """Of every call that the requests caused: shadow, judge, classifier, cascade and retries too."""
     baseline_cost_usd: float
-    """The answers' tokens at the baseline's prices."""
+    """The answers' tokens at the baseline's prices, with its cache as warm as it would have been."""
     saving_usd: float
     saving: float | None
+    basis: Literal["tokens"] = "tokens"
 
 
 class Savings(msgspec.Struct, frozen=True):
@@ -140,7 +144,7 @@ def saving_section(baseline: str | None, books: Savings, evidence: Estimates) ->
             "Requests",
             "Cost",
             f"At {baseline}'s prices" if baseline else "At each baseline's prices",
-            "Saved",
+            "Saved by tokens",
             "Share",
         ],
         [
@@ -153,11 +157,14 @@ def saving_section(baseline: str | None, books: Savings, evidence: Estimates) ->
             for chooser, money in choosers.items()
         ],
     )
-    yield "Cost includes shadow, judge, classifier, cascade and retry calls."
+    yield (
+        "Cost includes shadow, judge, classifier, cascade and retry calls. This table is from tokens alone: "
+        "it allows for the baseline's cache, and not for a model that writes or calls more or less."
+    )
     if baseline is None:
-        yield f"Saving on the randomised traffic that learning has kept: {described(evidence.saving)}."
+        yield f"Saving on the episodes that learning has kept: {described(evidence.saving)}."
         return
-    yield f"From the randomised traffic that learning has kept, against {baseline}:"
+    yield f"Against what {baseline} would have billed for all the episodes that learning has kept:"
     visible = evidence.smallest_visible_loss
     floors = ", ".join(f"{percent(option.saving)} at {option.floor:g}" for option in evidence.other_floors)
     yield Bullets(

@@ -72,6 +72,7 @@ async def run_demo(
             "requests": users.requests,
             "policy_version": gateway.shared.snapshot(DEFAULT_APPLICATION).version,
             "saving": users.whole_saving(),
+            "retention": users.whole_quality(),
             "recent": {"saving": users.recent_saving(), "retention": users.recent_quality()},
         }
 

@@ -32,7 +32,7 @@ class Users:
 
     def __init__(self, config: Config, client: ClientSession, gateway_url: str, seed: int) -> None:
         self.requests = self.ratings = 0
-        self.spent_usd = self.baseline_usd = 0.0
+        self.spent_usd = self.baseline_usd = self.quality = self.baseline_quality = 0.0
         self.recent: deque[Answer] = deque(maxlen=RECENT)
         self._config = config
         self._client = client
@@ -50,6 +50,9 @@ class Users:
 
     def whole_saving(self) -> float:
         return saving(self.spent_usd, self.baseline_usd) or 0.0
+
+    def whole_quality(self) -> float:
+        return self.quality / self.baseline_quality if self.baseline_quality else 1.0
 
     def recent_saving(self) -> float:
         baseline_usd = sum(answer.baseline_cost_usd for answer in self.recent)
@@ -78,6 +81,8 @@ class Users:
         self.requests += 1
         self.spent_usd += answer.cost_usd
         self.baseline_usd += answer.baseline_cost_usd
+        self.quality += success_rate(task, model)
+        self.baseline_quality += success_rate(task, BASELINE)
         if self._random.random() >= FEEDBACK_RATE:
             return None
         reaction = self._random.choice(_REACTIONS[self._random.random() < success_rate(task, model)])

@@ -17,6 +17,7 @@ from turnout.domain.events import (
     Usage,
 )
 from turnout.domain.ids import NONCE_BYTES, Keyring
+from turnout.domain.prices import as_on_the_baseline
 from turnout.domain.times import HOUR_MS
 from turnout.pipeline.driver import Driver, Rejected, SetAside
 from turnout.pipeline.partition import Effect, Partition
@@ -26,7 +27,6 @@ from turnout.routing.router import Router
 from turnout.state.commands import WarmStart
 from turnout.state.control import fold
 from turnout.state.shared import SharedState
-from turnout.domain.prices import as_on_the_baseline
 
 START_MS = 480_000 * HOUR_MS
 KEYRING = Keyring(b"a replay stores nothing, so its secret is none")

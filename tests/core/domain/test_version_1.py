@@ -1,55 +1,51 @@
-import pytest
-
 from turnout.domain import learning_rows as rows
-from turnout.domain.ids import group_tag
-from turnout.domain.tally import row, summed
-from turnout.domain.version_1 import learning_counts
+from turnout.domain.cells import Kind
+from turnout.domain.ids import kind_tag, short_hash
+from turnout.domain.tally import at, only, read, row, summed
+from turnout.domain.version_1 import PART, learning_counts
+
+GROUP, FAQ = short_hash("faq\n\n\n")[:5], kind_tag(Kind("faq"))
+OLD = {
+    "requests": [9],
+    "traffic\x1ffaq\x1f\x1f\x1f": [0, 2, 0, 6],
+    f"L{GROUP}modA": [2, 200, 2, 100, 6],
+    f"L{GROUP}base": [6, 600, 4, 300, 6],
+    f"J{GROUP}modA": [1, 50, 1, -20, 3],
+    "SJmodA": [400, 9, -60, 3],
+    "block\x1fbase\x1f3": [9, 7, 70, 90, 6],
+    "signal": [2, 1, 1],
+    "signal\x1fcopy_text": [1, 1, 1],
+    "rules-rule\x1fr\x1fsmall": [3, 2, 4],
+    "rules-length\x1fr\x1fsmall\x1f20": [2, 4],
+    "rules-total": [3, 2, 4],
+}
 
 
-def test_each_row_of_version_1_is_filed_under_its_kind():
-    old = {
-        "requests": [5],
-        "traffic\x1ffaq\x1f\x1f\x1f": [0, 2, 0, 3],
-        "LgroupmodA": [4, 200, 2, 150, 6],
-        "JgroupmodA": [1, 50, 1, -20, 3],
-        "SLmodA": [1, 2, 3, 4],
-        "PbasemodA": [0, 0, 0, 7, 49, 7],
-        "BmodA": [2, 1, 1],
-        "WmodA": [1, -5, 25],
-        "AmodA": [4, 900],
-        "block\x1fbase\x1f3": [5, 1, 70, 90],
-        "signal": [2, 1, 1],
-        "signal\x1fcopy_text": [1, 1, 1],
-        "rules-rule\x1fr\x1fsmall": [3, 2, 4],
-        "rules-length\x1fr\x1fsmall\x1f20": [2, 4],
-        "rules-match\x1ffaq\x1fsmall\x1fmatched": [1, 2],
-        "rules-total": [3, 2, 4],
-    }
-    group = ("faq", "", "", "")
-    assert learning_counts(old) == summed(
+def test_rows_about_rules_and_signals_keep_their_values():
+    kinds = rows.Results, rows.Implicit, rows.Firings, rows.Lengths, rows.AllFirings
+    assert only(learning_counts(OLD), *kinds) == summed(
         [
-            row(rows.Requests(5)),
-            row(rows.Arrivals(5), *group),
-            row(rows.Sizes(2), group_tag(group), "1"),
-            row(rows.Sizes(3), group_tag(group), "3"),
-            row(rows.Cell(4, 200, 2, 150, 6), "live", "group", "modA"),
-            row(rows.Cell(1, 50, 1, -20, 3), "judged", "group", "modA"),
-            row(rows.Spread(1, 2, 3, 4), "live", "modA"),
-            row(rows.Overlap(baseline_weight=7, baseline_squares=49, baseline_rated=7), "base", "modA"),
-            row(rows.Sides(ratings=2, good=1, bad=1), "modA"),
-            row(rows.Surprise(1, -5, 25), "modA"),
-            row(rows.Served(answers=4, cost_nano=900), "modA"),
-            row(rows.Block(requests=5, to_baseline=1, spend=70, baseline_spend=90), "base", "3"),
             row(rows.Results(2, 1, 1)),
             row(rows.Implicit(1, 1, 1), "copy_text"),
             row(rows.Firings(3, 2, 4), "r", "small"),
             row(rows.Lengths(2, 4), "r", "small", "20"),
-            row(rows.Matches(1, 2), "faq", "small", "matched"),
             row(rows.AllFirings(3, 2, 4)),
         ]
     )
 
 
-def test_a_row_that_version_1_never_wrote_is_refused():
-    with pytest.raises(LookupError):
-        learning_counts({"Xmodel": [1]})
+def test_ratings_are_compared_in_a_part_of_their_own_at_the_shares_of_their_hour():
+    counts = learning_counts(OLD)
+    contrast = at(counts, rows.Contrast, "base", FAQ, PART, "modA")
+    assert (contrast.episodes, contrast.z, contrast.ratings) == (
+        8,
+        0,
+        6,
+    )  # z is 0.75 twice, and -0.25 six times
+    assert contrast.z_points == 7500 * 100 - 2500 * 300
+    assert at(counts, rows.Pairs, "base", FAQ, PART, "modA")[:3] == (1, -20, 400)
+
+
+def test_every_request_and_all_the_money_are_kept():
+    decided = [values for _, values in read(learning_counts(OLD), rows.Decided)]
+    assert [sum(column) for column in zip(*decided, strict=True)][1:4] == [9, 70, 90]

@@ -32,7 +32,7 @@ def accept(content, keyring=KEYRING, later_sec=60):
         ({"trace_id": TRACE, "dwell_ms": "9"}, "^dwell_ms: .* without quotes"),
         ({"trace_id": TRACE, "event_id": []}, "^event_id: should be text"),
         ({"trace_id": TRACE, "timestamp": []}, "^timestamp: should be RFC 3339"),
-        ({"trace_id": 7}, "^trace_id: should be the text"),
+        ({"trace_id": 7}, "^trace_id: should be the answer's id, or the text"),
         ([7], "^event 0: an event should be a JSON object"),
         ({"trace_id": TRACE, "quality_score": True}, "quality_score"),
         ({"trace_id": TRACE, "redundancy_score": 0}, "redundancy_score"),

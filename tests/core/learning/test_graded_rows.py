@@ -4,8 +4,8 @@ import json
 import msgspec
 import pytest
 
-from benchmarks.simulations import TWO, table_of
-from benchmarks.world import World, copiers, raters
+from tests.core.worlds import COPIERS, lively
+from tests.support.core import default_of, model
 from turnout.domain.errors import ConfigError
 from turnout.domain.events import Situation
 from turnout.learning.graded import Grade, GradedRow, read_rows, reduce_rows, source_of
@@ -28,7 +28,7 @@ def row_of(number, intent="intent-0", **qualities):
     return GradedRow(id=number, prompt="a private question", intent=intent, outcomes=grades)
 
 
-def reduced(rows):
+def reduced(rows, application):
     situations = [
         Situation(
             intent=row.intent,
@@ -39,13 +39,14 @@ def reduced(rows):
         )
         for row in rows
     ]
-    return reduce_rows(rows, situations, "large")
+    return reduce_rows(rows, situations, application)
 
 
 def warmed(truth, judged_small, **settings):
-    world = World(table_of(TWO, truth), 0, per_update=20, **settings)
+    world = lively(truth, **settings)
     rows = [row_of(number, large=0.4, small=judged_small) for number in range(1000)]
-    world.loop.warm_start(WarmStart(id="w", time_ms=world.loop.now_ms, source="s", evidence=reduced(rows)))
+    evidence = reduced(rows, world.loop.router.config.applications["default"])
+    world.loop.warm_start(WarmStart(id="w", time_ms=world.loop.now_ms, source="s", evidence=evidence))
     return world
 
 
@@ -104,9 +105,9 @@ def test_the_same_rows_in_another_order_are_the_same_source():
 
 def test_starting_evidence_is_small_and_holds_no_prompt():
     qualities = {"large": 1} | {f"model-{number}": 0 for number in range(63)}
-    stored = msgspec.json.encode(
-        reduced([row_of(number, f"{number:0128}", **qualities) for number in range(400)])
-    )
+    application = default_of([model(name, 0.01 if name == "large" else 0.001) for name in qualities])
+    rows = [row_of(number, f"{number:0128}", **qualities) for number in range(400)]
+    stored = msgspec.json.encode(reduced(rows, application))
     assert len(stored) < 600_000
     assert b"private" not in stored
 
@@ -118,10 +119,10 @@ def test_a_warm_start_is_in_force_at_once_and_only_its_differences_count():
 
 @pytest.mark.parametrize("large", [0.9, 1])
 def test_live_ratings_outweigh_a_warm_start_that_was_wrong(large):
-    world = warmed((large, 0.4), 0.42, users=raters(1))
+    world = warmed((large, 0.4), 0.42)
     world.run(600)
     assert world.run(100).share("small") < 0.1
 
 
 def test_copies_alone_do_not_overturn_a_warm_start():
-    assert warmed((0.9, 0.9), 0.3, users=copiers(1), floor=0.98).run(1000).share("small") < 0.25
+    assert warmed((0.9, 0.9), 0.3, users=COPIERS, floor=0.98).run(1000).share("small") < 0.25

@@ -8,10 +8,12 @@ from msgspec.structs import replace
 
 from tests.support.core import KEYRING, LARGE, MEDIUM, SMALL, Desk, config_of, feedback_on, response_to
 from turnout.config.rules import Rule
+from turnout.domain.account_rows import Answers
+from turnout.domain.tally import read
 from turnout.domain.times import DAY_MS, HOUR_MS
-from turnout.learning.overkill import verdict
 from turnout.learning.rules import RuleLearning, evolve
 from turnout.learning.rules_window import extended, totals
+from turnout.pipeline.accounts import accounts
 from turnout.pipeline.partition import Partition
 from turnout.pipeline.publisher import Publisher
 from turnout.pipeline.store import MemoryStore
@@ -20,7 +22,6 @@ from turnout.routing.router import Router
 from turnout.rules.listing import list_rules
 
 REFUND = "How long does a refund take?"
-POEM = "Write a short poem about my cat"
 
 
 def refund_rule(model="small", length=None, **more):
@@ -194,13 +195,27 @@ def test_nothing_changes_in_the_silent_period():
     assert stats.prompt_length_chars == {"min": 0, "max": 200}
 
 
-def test_a_rewritten_rule_starts_afresh():
-    site = Site(rules=[refund_rule()]).earn(0, 30)
-    site.config = config_of(rules=[refund_rule(length={"max": 90})])
+def rewrite(site, rule):
+    site.config = config_of((SMALL, MEDIUM, LARGE), [rule])
     site.router = Router(site.config, KEYRING, site.shared)
+
+
+def test_a_rule_whose_max_goes_from_90_to_91_keeps_its_evidence():
+    site = Site((SMALL, MEDIUM, LARGE), [refund_rule(length={"max": 90})]).earn(0, 30)
+    rewrite(site, refund_rule(length={"max": 91}))
+    stats = site.stats()
+    assert (stats.state, stats.firings, stats.prompt_length_chars["max"]) == ("observation", 30, 91)
+    assert site.ask(REFUND).event.probabilities["small"] < 0.5
+    stats = site.earn(10, 0).stats()
+    assert (stats.firings, stats.confidence, stats.prompt_length_chars["max"]) == (40, 0.25, 91)
+
+
+def test_a_rule_that_is_given_another_model_starts_afresh():
+    site = Site((SMALL, MEDIUM, LARGE), [refund_rule()]).earn(0, 30)
+    rewrite(site, refund_rule("medium"))
     assert (site.stats().state, site.stats().firings) == ("active", 0)
-    assert site.ask(REFUND).event.probabilities["small"] > 0.8
-    assert site.earn(3, 0).stats().firings == 3
+    assert site.ask(REFUND).event.probabilities["medium"] > 0.8
+    assert site.earn(3, 0, "medium").stats().firings == 3
 
 
 def traffic(site, rounds, succeeds, seed=1):
@@ -288,41 +303,9 @@ def test_the_publisher_carries_a_rule_across_a_restart():
     assert (site.stats().firings, site.stats().confidence) == (30, 0.95)
 
 
-def graded(*strengths):
-    models = zip((SMALL, MEDIUM, LARGE), strengths, strict=True)
-    return [{**model, "reasoning_strength": points, "knowledge_breadth": points} for model, points in models]
-
-
-def matched(site, text=POEM):
-    return site.ask(text).event.situation.suggested_model
-
-
-def test_underkill_raises_the_threshold_and_lowers_the_models_score():
-    site = Site(graded(4, 7, 9))
-    assert matched(site) == "small"
-    site.earn(18, 2, "large", POEM).earn(10, 20, "small", POEM)
-    assert matched(site) == "medium"
-    assert matched(site, "Translate the next line into Dutch") == "small"
-    assert site.shared.snapshot("default").rules.adjustments.scores == {"small": -0.5}
-    assert site.changes == [
-        "underkill raised the threshold of intent writing: "
-        "small succeeded in 33% of 30 ratings and large succeeded in 90% of 20 ratings"
-    ]
-
-
-def test_a_task_that_the_baseline_fails_too_is_not_underkill():
-    site = Site(graded(4, 7, 9)).earn(8, 12, "large", POEM).earn(10, 20, "small", POEM)
-    assert matched(site) == "small"
-
-
-@pytest.mark.parametrize(
-    ("fit", "good", "model"), [(True, 200, "small"), (False, 200, "medium"), (True, 170, "medium")]
-)
-def test_overkill_lowers_the_threshold_only_on_fit_and_clear_evidence(fit, good, model):
-    site = Site(graded(3, 7, 9), feedback_fit=fit)
-    assert matched(site) == "medium"
-    site.earn(190, 10, "medium", POEM).earn(good, 200 - good, "small", POEM)
-    assert matched(site) == model
+def verdict(outcome):
+    [(_, row)] = read(accounts(outcome), Answers)
+    return "overkill" if row.overkill else "underkill" if row.underkill else None
 
 
 @pytest.mark.parametrize(

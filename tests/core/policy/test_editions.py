@@ -3,8 +3,7 @@
 import pytest
 from msgspec.structs import replace
 
-from benchmarks.simulations import TWO, table_of
-from benchmarks.world import World, raters
+from tests.core.worlds import capable, lively
 from tests.support.core import LARGE, SMALL, Desk, config_of
 from turnout.config.application import Remembered
 from turnout.domain.events import Situation
@@ -30,7 +29,7 @@ def policy_with(snapshot, **changes):
 
 
 def learned(large, small, **settings):
-    world = World(table_of(TWO, (large, small)), 0, users=raters(1), per_update=20, floor=0.95, **settings)
+    world = lively((large, small), floor=0.95, **settings)
     world.run(600)
     return world.snapshot
 
@@ -61,9 +60,15 @@ def test_a_changed_model_is_in_no_learned_rule(snapshot):
 def test_the_critics_corrections_end_with_the_model_that_they_were_for(snapshot):
     findings = Findings(id="f", time_ms=0, by_intent={"intent-0": {"small": -0.2, "large": 0.1}})
     corrected = replace(snapshot, findings=findings)
-    assert policy_with(corrected).forecast(ASKED, "small").correction == -0.2
-    policy = policy_with(corrected, small={"upstream_model": "newer"})
-    assert [policy.forecast(ASKED, name).correction for name in ("small", "large")] == [0, 0.1]
+
+    def corrections(policy):
+        return [
+            policy.quality(ASKED, name) - policy.quality(ASKED, name, corrected=False)
+            for name in ASKED.eligible
+        ]
+
+    assert corrections(policy_with(corrected)) == pytest.approx([-0.2, 0.1])
+    assert corrections(policy_with(corrected, small={"upstream_model": "newer"})) == pytest.approx([0, 0.1])
 
 
 def test_a_rule_starts_afresh_with_a_changed_model():
@@ -78,7 +83,7 @@ def test_a_rule_starts_afresh_with_a_changed_model():
 
 
 def test_a_capability_that_the_old_model_failed_at_is_believed_of_the_new():
-    snapshot = learned(0.9, 0.2, capabilities={"small": ["intent-0"]})
+    snapshot = learned(0.9, 0.2, **capable("small"))
     asked = replace(ASKED, suggested_model="small", suggested_by="capability")
     assert policy_with(snapshot).distribution(asked).get("small", 0) < 0.1
     assert policy_with(snapshot, small={"upstream_model": "newer"}).distribution(asked)["small"] > 0.85

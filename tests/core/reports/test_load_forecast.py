@@ -8,6 +8,7 @@ import sys
 
 import msgspec
 import pytest
+from msgspec.structs import replace
 from pytest import approx  # noqa: PT013
 
 from tests.support.accounts import Day, call, response_of
@@ -199,3 +200,18 @@ def test_a_forecast_of_all_applications_is_the_sum_of_each_ones():
         return load_forecast(scenario, 100, scope, START_MS).cost_without_routing_usd.value
 
     assert [cost_usd("default", 1), cost_usd("batch", 3), cost_usd(None, 4)] == approx([2, 0.6, 2.6])
+
+
+def test_the_baseline_is_priced_with_the_cache_that_it_would_have_had():
+    large = model("large", 0.003, cost_per_1k_cached_input=0.0003)
+    rule = {"id": "all", "pinned": True, "action": {"model": "small"}}
+    config = config_of([model("small", 0.0012), large], [rule], routing={"baseline_model": "large"})
+    day, request = Day(config), Desk(config).ask(input_tokens=16_000).event
+    request = replace(request, forecast=replace(request.forecast, warm_share=1.0))
+    day.apply(
+        request, response_of(config, request.id, [call(config, "small", Usage(input_tokens=16_000))], 300)
+    )
+    day.close()
+    forecast = forecast_of({"requests_per_sec": 1}, config, day.shared)
+    assert forecast.saving == approx(1 - 0.0012 / 0.0003)
+    assert any("from tokens alone" in line for line in forecast.assumptions)

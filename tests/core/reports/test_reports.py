@@ -143,7 +143,13 @@ def test_saving_and_quality_come_with_the_baseline_and_their_intervals():
     period = day.close()
     day.shared.read_policy("version/2", msgspec.json.encode(Snapshot(version=2, estimates=evidence)))
     text = markdown(cost_page(cost_report(period)))
-    for expected in ("against large", "30.0% (95% interval 25.0% to 35.0%)", "4.0%", "50.0% at 0.95"):
+    for expected in (
+        "what large would have billed",
+        "from tokens alone",
+        "30.0% (95% interval 25.0% to 35.0%)",
+        "4.0%",
+        "50.0% at 0.95",
+    ):
         assert expected in text
     assert "Quality kept: not enough evidence yet" in text
 

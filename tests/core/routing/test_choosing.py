@@ -21,7 +21,7 @@ def shares(desk, count=2000, **facts):
 
 
 def test_with_nothing_declared_the_baseline_answers_and_a_little_explores():
-    assert 0.85 < shares(Desk(config_of([SMALL, MEDIUM, LARGE])))["large"] < 0.995
+    assert 0.85 < Desk(config_of([SMALL, MEDIUM, LARGE])).ask().event.probabilities["large"] < 0.995
 
 
 def test_the_cheapest_model_that_lists_the_intent_gets_it_from_cold():

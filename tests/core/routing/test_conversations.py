@@ -2,9 +2,9 @@ import msgspec
 import pytest
 
 from tests.support.core import LARGE, SMALL, Desk, config_of
+from turnout.domain.cells import Kind
 from turnout.domain.facts import Caller
 from turnout.domain.ids import trace_parts
-from turnout.policy.groups import Group
 from turnout.routing import stickiness
 
 MODELS = [{**SMALL, "capabilities": ["easy"]}, {**LARGE, "capabilities": ["hard"]}]
@@ -64,8 +64,8 @@ def test_a_follow_up_is_judged_by_the_evidence_on_the_rule_that_began_its_conver
     desk, caller = Desk(config_of(rules=[REFUNDS])), Caller(session_id="s")
     first = desk.ask("A refund, please", caller=caller)
     later = desk.ask("ok", caller=caller).event.situation
-    assert Group.of(stickiness.as_first_drawn(first.stay, later)) == Group.of(first.event.situation)
-    assert Group.of(later) != Group.of(first.event.situation)
+    assert Kind.of(stickiness.as_first_drawn(first.stay, later)) == Kind.of(first.event.situation)
+    assert Kind.of(later) != Kind.of(first.event.situation)
 
 
 def test_a_pinned_rule_starts_a_stay_or_moves_it_up_but_never_down():

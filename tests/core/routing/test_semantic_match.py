@@ -5,7 +5,6 @@ import pytest
 
 from tests.support.core import Desk, config_of, model
 from turnout.config.catalog import ModelEntry
-from turnout.policy.rule_states import Adjustments
 from turnout.routing.semantic_match import match
 from turnout.semantics.intents import Needs
 from turnout.semantics.reading import Reading
@@ -18,10 +17,10 @@ def graded(name, price, strength=None, breadth=None, **more):
 LADDER = [graded("large", 0.01, 9, 9), graded("small", 0.0001, 4, 5), graded("medium", 0.001, 6, 7)]
 
 
-def matched(needs, models=LADDER, confidence=0.9, adjustments=None):
+def matched(needs, models=LADDER, confidence=0.9):
     candidates = [ModelEntry.model_validate(each).model() for each in models]
     reading = Reading(intent="Some_Intent", confidence=confidence, needs=Needs(*needs))
-    return match(reading, candidates, {each.name: each.price_per_1k for each in candidates}, adjustments)
+    return match(reading, candidates, {each.name: each.price_per_1k for each in candidates})
 
 
 @pytest.mark.parametrize(
@@ -57,13 +56,6 @@ def test_without_grounds_there_is_no_match():
     assert matched((0.1, 0.1), partly) == ("small", "semantic")
     assert matched((0.9, 0.1), partly) is None
     assert matched((0.5, 0.5), partly, confidence=0) is None
-
-
-def test_adjustments_move_thresholds_and_scores():
-    assert matched((0.5, 0.5), adjustments=Adjustments({"some-intent": 1})).model == "medium"
-    assert matched((0.5, 0.5), adjustments=Adjustments({"other": 1}, {"small": -0.5})).model == "small"
-    assert matched((0.5, 0.5), adjustments=Adjustments({}, {"small": -1})).model == "medium"
-    assert matched((0.6, 0.1), adjustments=Adjustments({}, {"small": 1})).model == "small"
 
 
 def test_a_model_that_falls_short_never_wins_while_another_qualifies():
