@@ -31,6 +31,7 @@ from turnout_gateway.request.decider import Decider
 from turnout_gateway.request.exchange import Stages
 from turnout_gateway.request.feedback import FeedbackIntake
 from turnout_gateway.request.raw_log import RawLog
+from turnout_gateway.request.tasks import Tasks
 from turnout_gateway.request.trace import Recorders
 from turnout_gateway.runtime.clock import GatewayClock
 from turnout_gateway.runtime.config import ConfigInForce
@@ -84,7 +85,10 @@ class Gateway:
         classifier = LightClassifier(in_force, now, decider, providers)
         cache = AnswerCache(config.settings.cache, clock, metrics)
         auditor = Auditor(router, providers, transport, now, tasks, metrics)
-        recorders = Recorders(transport, lone_traces, metrics, auditor, raw_log, _tracing(config))
+        session_tasks = Tasks(in_force, now, keyring, transport)
+        recorders = Recorders(
+            transport, lone_traces, session_tasks, metrics, auditor, raw_log, _tracing(config)
+        )
         self.stages = Stages(in_force, admission, classifier, decider, cache, providers, recorders)
         self.uploads = Uploads(in_force)
 
@@ -108,7 +112,9 @@ class Gateway:
             ModelHealth: health,
             Admission: admission,
             Decider: decider,
-            FeedbackIntake: FeedbackIntake(in_force, now, keyring, admission, cache, transport, metrics),
+            FeedbackIntake: FeedbackIntake(
+                in_force, now, keyring, admission, cache, session_tasks, transport, metrics
+            ),
             Uploads: self.uploads,
             Commands: commands,
             Reloads: self._reloads,

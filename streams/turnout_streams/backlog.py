@@ -7,12 +7,12 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from turnout.domain.events import Gap, RequestEvent, ResponseEvent, Stay
+from turnout.domain.events import Gap, RequestEvent, ResponseEvent, Stay, Task
 from turnout.domain.ids import NO_SESSION, NONCE_BYTES, Keyring, trace_parts
 
 MAX_BACKLOG_EVENTS = 50_000
 
-Outgoing = RequestEvent | ResponseEvent | Stay | Gap
+Outgoing = RequestEvent | ResponseEvent | Stay | Task | Gap
 
 
 class Backlog:
@@ -30,13 +30,13 @@ class Backlog:
     def __len__(self) -> int:
         return len(self._events) + len(self._gaps)
 
-    def add(self, event: RequestEvent | ResponseEvent | Stay) -> None:
+    def add(self, event: RequestEvent | ResponseEvent | Stay | Task) -> None:
         if len(self._events) < self._limit:
             self._events.append(event)
             return
         with self._lock:
             self.dropped_events += 1
-            if not isinstance(event, Stay):
+            if not isinstance(event, Stay | Task):
                 gap = self._gaps.get(event.application) or self._new_gap(event)
                 cost_usd = event.cost_usd if isinstance(event, ResponseEvent) else 0.0
                 self._gaps[event.application] = replace(

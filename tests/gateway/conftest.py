@@ -1,15 +1,26 @@
+import random
 from contextlib import ExitStack
+from types import SimpleNamespace
 
 import pytest
 
 from tests.support.gateway import in_thread, small_first, two_models
 from tests.support.provider import Provider
+from turnout_gateway.audit import sampler
+from turnout_gateway.request import decider
 
 
 @pytest.fixture
 def provider():
     with Provider() as running:
         yield running
+
+
+@pytest.fixture
+def seeded(monkeypatch):
+    """With a fixed `secret`, a gateway in this process then makes the same draws in every run."""
+    monkeypatch.setattr(decider, "os", SimpleNamespace(urandom=random.Random(0).randbytes))
+    monkeypatch.setattr(sampler, "random", random.Random(0))
 
 
 @pytest.fixture

@@ -7,8 +7,10 @@ import threading
 from contextlib import closing
 
 import httpx
+import pytest
 
-from tests.support.gateway import as_process, eventually, in_thread, trace_id_of, two_models
+from tests.support.billing import read
+from tests.support.gateway import SECRET, as_process, eventually, in_thread, trace_id_of, two_models
 from tests.support.provider import Provider, Script
 from turnout.config.load import load_config
 from turnout.domain.account_rows import Join
@@ -16,6 +18,7 @@ from turnout.domain.tally import at, summed
 from turnout_streams.transports import current_state
 
 SETTINGS = {
+    "secret": SECRET,
     "routing": {"quality_floor": 0.95, "holdout_rate": 0.1},
     "rule_engine": {"rule_update_interval_sec": 0.2},
     "evolution_agent": {"silent_period_sec": 0},
@@ -33,18 +36,16 @@ def chance_of_small(gateway, intent):
 def test_feedback_changes_routing_which_outlives_a_kill_and_no_text_is_kept(tmp_path):
     rng, users = random.Random(0), itertools.count()
 
-    def traffic_has_taught():
+    def rated_traffic(ratings_before):
         ratings = []
-        for intent in [*SUCCESS] * 25:
+        for intent in [*SUCCESS] * 50:
             answer = gateway.chat(PROMPT, user=f"{USER}{next(users)}", headers={"x-user-intent": intent})
             good = rng.random() < SUCCESS[intent][answer.headers["x-router-model-used"]]
             ratings.append(
                 {"trace_id": trace_id_of(answer), "quality_score": 5 if good else 1, "user_id": USER}
             )
         assert gateway.http.post("/feedback", json=ratings).status_code == 202
-        stored_at = gateway.status()["policy_version"]
-        eventually(lambda: gateway.status()["policy_version"] > stored_at)
-        return chance_of_small(gateway, "easy") > 0.6 and chance_of_small(gateway, "hard") < 0.2
+        eventually(lambda: read(gateway, "evidence")["ratings"] == ratings_before + len(ratings))
 
     with Provider() as provider:
         for name in ("small", "large"):
@@ -56,7 +57,11 @@ def test_feedback_changes_routing_which_outlives_a_kill_and_no_text_is_kept(tmp_
             stream = gateway.openai.chat.completions.create(**asking, stream=True)
             assert "".join(chunk.choices[0].delta.content or "" for chunk in stream) == ANSWER
             assert chance_of_small(gateway, "easy") < 0.15 < 0.6 < chance_of_small(gateway, "hard")
-            eventually(traffic_has_taught, deadline_sec=200)
+            for count in range(0, 1000, 100):
+                rated_traffic(count)
+            taught = {intent: chance_of_small(gateway, intent) for intent in SUCCESS}
+            assert taught["easy"] > 0.6
+            assert taught["hard"] < 0.2
             version, metrics = (
                 gateway.status()["policy_version"],
                 gateway.http.get(gateway.metrics_url).content,
@@ -64,7 +69,9 @@ def test_feedback_changes_routing_which_outlives_a_kill_and_no_text_is_kept(tmp_
             gateway.kill()
         with as_process(tmp_path, models, SETTINGS, env={"SMALL_KEY": KEY}) as gateway:
             assert gateway.status()["policy_version"] >= version
-            assert chance_of_small(gateway, "easy") > 0.3 > chance_of_small(gateway, "hard")
+            assert {each: chance_of_small(gateway, each) for each in SUCCESS} == pytest.approx(
+                taught, abs=0.02
+            )
     written = [metrics, *(path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())]
     assert not any(b"a-private" in content for content in written)
 

@@ -29,6 +29,8 @@ class Conversation:
     """`answer` takes: stream, tools, schema, think. Streamed text is also gathered in `pieces`."""
 
     def __init__(self):
+        self.answer_id = None
+        """The `id` in the latest answer's body."""
         self.history = []
         self.pieces = []
 
@@ -81,7 +83,7 @@ class Chat(Conversation):
                 whole = events.get_final_completion()
         else:
             whole = self.sdk.chat.completions.create(**request)
-        message = whole.choices[0].message
+        message, self.answer_id = whole.choices[0].message, whole.id
         self.history.append(message)
         calls = [(call.id, json.loads(call.function.arguments)) for call in message.tool_calls or ()]
         return Said(message.content or "", calls, (whole.usage.prompt_tokens, whole.usage.completion_tokens))
@@ -119,6 +121,7 @@ class Responses(Chat):
         else:
             whole = self.sdk.responses.create(**request)
         self.history += whole.output
+        self.answer_id = whole.id
         calls = [
             (item.call_id, json.loads(item.arguments))
             for item in whole.output
@@ -161,6 +164,7 @@ class Messages(Conversation):
         else:
             whole = self.sdk.messages.create(**request)
         self.history.append({"role": "assistant", "content": whole.content})
+        self.answer_id = whole.id
         text = "".join(block.text for block in whole.content if block.type == "text")
         calls = [(block.id, block.input) for block in whole.content if block.type == "tool_use"]
         return Said(text, calls, (whole.usage.input_tokens, whole.usage.output_tokens))

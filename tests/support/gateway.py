@@ -30,6 +30,7 @@ from turnout_gateway.telemetry.logs import configure_logging
 from turnout_streams.transports import keyring_for, open_transport
 
 DEADLINE_SEC = 60
+SECRET = "a fixed secret, so that every run makes the same draws"
 
 
 def model(name, provider, price=0.001, api="chat", **fields):

@@ -6,6 +6,7 @@
         assert provider.received[-1].body["model"] == "small"
 
 A model with no script answers "Answer from <model>." Given a price list, the provider keeps its own `bill`.
+With `Script(usage=COUNTED)` it counts the prompt itself, and the models in `caching` cache its beginning.
 """
 
 import asyncio
@@ -17,6 +18,7 @@ from decimal import Decimal
 
 from aiohttp import web
 
+from tests.support.provider_cache import PromptCache
 from tests.support.provider_wire import WIRES, error
 
 PATHS = {
@@ -38,15 +40,22 @@ class Tokens:
     reasoning: int = 0
 
 
+COUNTED = Tokens(input=0)
+"""The input is the prompt's own length."""
+
+
 @dataclass(frozen=True)
 class Price:
-    """Dollars for a million tokens, as providers quote them. Cached input has no discount."""
+    """Dollars for a million tokens, as providers quote them. By default cached input has no discount."""
 
     input: int | Decimal
     output: int | Decimal
+    cached: int | Decimal | None = None
 
     def of(self, tokens):
-        return Decimal(tokens.input * self.input + tokens.output * self.output) / 1_000_000
+        read = (tokens.input - tokens.cached) * self.input
+        reread = tokens.cached * (self.input if self.cached is None else self.cached)
+        return Decimal(read + reread + tokens.output * self.output) / 1_000_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -111,8 +120,9 @@ class Received:
 
 
 class Provider:
-    def __init__(self, prices: dict[str, Price] | None = None):
+    def __init__(self, prices: dict[str, Price] | None = None, caching=()):
         self.prices = prices or {}
+        self._cache = PromptCache(caching)
         self.received: list[Received] = []
         self._scripts = {}
 
@@ -123,6 +133,7 @@ class Provider:
     def reset(self):
         self.received.clear()
         self._scripts.clear()
+        self._cache.clear()
 
     def endpoint(self, api="chat"):
         return self.url + PATHS[api]
@@ -200,6 +211,9 @@ class Provider:
         if not streamed and script.fault in ("reset", "stall"):
             return await _break(request, response, script.fault)
         if script.status == 200:
+            if script.usage is COUNTED:
+                tokens, cached = self._cache.read(received.body, f"resp_{serial}")
+                script = replace(script, usage=replace(COUNTED, input=tokens, cached=cached))
             received.billed = script.usage
         await response.prepare(request)
 

@@ -18,6 +18,8 @@ class Ask(msgspec.Struct, frozen=True, kw_only=True):
     """The part of that which the system prompt and the tools make up."""
     earlier_tokens: int = 0
     """The part that the call before this one sent too: all that comes before the last assistant message."""
+    stored_history: bool = False
+    """Whether the provider adds earlier turns that it has kept, which these counts leave out."""
     max_output_tokens: int | None = None
     requires: frozenset[str] = frozenset()
     """What a model must list under `supports`: tools, json_schema, vision, audio and so on."""

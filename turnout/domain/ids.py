@@ -59,7 +59,7 @@ def session_beside(trace_id: str) -> str:
 
 
 def may_begin_episode_of(first: str, trace_id: str) -> bool:
-    """Whether `first`, which may be any text, is the id of a trace that is no later and on the same partition."""
+    """Whether `first`, which may be any text, is a trace id that is no later and on the same partition."""
     return (
         is_trace_id(first)
         and session_beside(first) == session_beside(trace_id)

@@ -6,6 +6,8 @@ from msgspec.structs import replace
 from turnout.domain.events import RequestEvent, Usage
 
 TYPICAL_OUTPUT_TOKENS = 300
+LEAST_CACHED_TOKENS = 1024
+"""Providers cache a prefix of about this size or more."""
 NANO = 1_000_000_000
 """Tallies count money in billionths of a dollar."""
 
@@ -48,5 +50,7 @@ def as_on_the_baseline(request: RequestEvent, model: str, usage: Usage) -> Usage
     if model == forecast.baseline and forecast.warm_share <= forecast.sent_share:
         return usage
     cached = max(usage.cached_tokens, round(forecast.warm_share * usage.input_tokens))
+    if (stored_tokens := usage.input_tokens - request.situation.input_tokens) >= LEAST_CACHED_TOKENS:
+        cached = max(cached, round(forecast.stored_warm_share * stored_tokens))
     written = min(usage.cache_write_tokens, max(usage.input_tokens - cached, 0))
     return replace(usage, cached_tokens=cached, cache_write_tokens=written)

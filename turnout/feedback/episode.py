@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from turnout.domain.events import Outcome, RequestEvent
+from turnout.domain.events import Outcome, RequestEvent, ResponseEvent
 from turnout.domain.ids import scoped
 from turnout.domain.prices import as_on_the_baseline
 from turnout.feedback.rating import counted_rating
@@ -12,14 +12,19 @@ MAX_STEPS = 1000
 """The earliest are kept, so that the order of arrival does not matter."""
 
 
+def tells_of_its_model(response: ResponseEvent) -> bool:
+    """An answer that fell back says nothing of the model that failed, and a cached one nothing new."""
+    fell_back = any(each.purpose == "answer" and each.status == "error" for each in response.attempts)
+    return not (fell_back or response.cached)
+
+
 def step_of(outcome: Outcome) -> Step | None:
-    """None until it has ended. An answer that fell back says nothing of the quality of the model that failed."""
+    """None until it has ended."""
     request, response = outcome.request, outcome.response
     if response is None:
         return None
     answering = [each for each in response.attempts if each.purpose == "answer"]
     answered = [each for each in answering if each.model == response.model and each.status != "error"]
-    fell_back = any(each.status == "error" for each in answering)
     return Step(
         model=response.model,
         bill_usd=response.cost_usd,
@@ -28,7 +33,7 @@ def step_of(outcome: Outcome) -> Step | None:
         token_usd=response.baseline_cost_usd,
         usage=response.usage,
         warm_tokens=as_on_the_baseline(request, response.model, response.usage).cached_tokens,
-        rating=None if fell_back or response.cached else counted_rating(outcome),
+        rating=counted_rating(outcome) if tells_of_its_model(response) else None,
     )
 
 

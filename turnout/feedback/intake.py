@@ -1,5 +1,6 @@
 """Feedback as frontends send it, over HTTP or to the topic, and its reading as signals."""
 
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any, Literal, NamedTuple
 
@@ -8,11 +9,11 @@ from msgspec import Meta
 
 from turnout.domain.errors import Refused
 from turnout.domain.events import Kind, Signal, SignalEvent
-from turnout.domain.ids import Keyring
+from turnout.domain.ids import MAX_CLOCK_SKEW_MS, Keyring, trace_id_in
 
 MAX_BATCH = 1000
 MAX_FEEDBACK_BYTES = 1024 * 1024
-MAX_CLOCK_SKEW_US = 300_000_000
+MAX_CLOCK_SKEW_US = MAX_CLOCK_SKEW_MS * 1000
 SKIMMED_MS, READ_MS = 2_000, 10_000
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
@@ -39,8 +40,10 @@ _EVENTS: dict[str, tuple[Kind, float]] = {
     "downstream_failure": ("downstream", -1),
     "user_left": ("user_left", 0),
 }
+_NAMES_NOTHING = "an event should be a JSON object with a trace_id, or a session_id"
 _WANTED = {
-    "trace_id": "the text of the X-Router-Trace-ID header",
+    "trace_id": "the answer's id, or the text of its X-Router-Trace-ID header",
+    "session_id": "the text of the X-Session-ID header that the task was sent with",
     "quality_score": "a number from 1 to 5, without quotes",
     "redundancy_score": "a number from 1 to 3, without quotes",
     "event": f"one of {', '.join([*_EVENTS, 'dwell'])}",
@@ -51,9 +54,12 @@ _WANTED = {
 
 
 class Feedback(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """A reaction to one answer. It needs a score or an event. Other fields, such as user_id, are dropped."""
+    """A reaction to an answer or a task: a score or an event. Other fields, such as user_id, are dropped."""
 
-    trace_id: Annotated[str, Meta(description="The answer's X-Router-Trace-ID header.")]
+    trace_id: Annotated[str, Meta(description="The answer's id, or its X-Router-Trace-ID header.")] = ""
+    session_id: Annotated[
+        Any, Meta(description="In place of trace_id: a task's X-Session-ID, with the API key that ran it.")
+    ] = None
     quality_score: Annotated[float, Meta(ge=1, le=5)] | None = None
     redundancy_score: Annotated[float, Meta(ge=1, le=3)] | None = None
     event: EventName | None = None
@@ -78,8 +84,24 @@ class Accepted(NamedTuple):
         return any(signal.kind == "downstream" for signal in self.event.signals)
 
 
+TracesOf = Callable[[str], Sequence[str]]
+"""The ids of the traces that a session id stands for. Raises `Refused`."""
+
+
+def _with_no_key(session_id: str) -> Sequence[str]:
+    message = "session_id needs the API key that ran the task: post it to /feedback, or give a trace_id"
+    raise Refused(message, code="invalid_feedback", field="trace_id")
+
+
 def accept_feedback(raw: bytes, keyring: Keyring, arrival_us: int, join_window_sec: float) -> list[Accepted]:
-    """Reads one JSON event or a list of them. If any is bad, it raises `Refused` and accepts none."""
+    """Feedback that came with no API key, and so must name its traces."""
+    return [each for (each,) in accept_each(raw, keyring, arrival_us, join_window_sec, _with_no_key)]
+
+
+def accept_each(
+    raw: bytes, keyring: Keyring, arrival_us: int, join_window_sec: float, traces_of: TracesOf
+) -> list[list[Accepted]]:
+    """Reads one JSON event or a list, each for the traces that it rates. One bad event raises `Refused`."""
     if len(raw) > MAX_FEEDBACK_BYTES:
         raise Refused(f"feedback is limited to {MAX_FEEDBACK_BYTES} bytes", code="too_large", status=413)
     try:
@@ -90,21 +112,44 @@ def accept_feedback(raw: bytes, keyring: Keyring, arrival_us: int, join_window_s
         )
         raise Refused(f"feedback is not valid JSON: {cause}", code="malformed_json") from None
     if not isinstance(content, list):
-        return [accept_event(content, keyring, arrival_us, join_window_sec)]
+        return [accept_event(content, keyring, arrival_us, join_window_sec, traces_of)]
     if len(content) > MAX_BATCH:
         raise Refused(f"a batch is limited to {MAX_BATCH} events", code="too_large", status=413)
     accepted = []
     for index, item in enumerate(content):
         try:
             # A microsecond apart, so that the later of two events in a list is the latest.
-            accepted.append(accept_event(item, keyring, arrival_us + index, join_window_sec))
+            accepted.append(accept_event(item, keyring, arrival_us + index, join_window_sec, traces_of))
         except Refused as error:
-            raise Refused(f"event {index}: {error}", code=error.code, field=error.field) from None
+            raise Refused(
+                f"event {index}: {error}", code=error.code, field=error.field, status=error.status
+            ) from None
     return accepted
 
 
-def accept_event(content: Any, keyring: Keyring, arrival_us: int, join_window_sec: float) -> Accepted:
+def accept_event(
+    content: Any,
+    keyring: Keyring,
+    arrival_us: int,
+    join_window_sec: float,
+    traces_of: TracesOf = _with_no_key,
+) -> list[Accepted]:
     feedback = _validated(content)
+    if "trace_id" in content:
+        trace_ids: Sequence[str] = [trace_id_in(feedback.trace_id)]
+    elif feedback.session_id is None:
+        raise Refused(_NAMES_NOTHING, code="invalid_feedback", field="trace_id")
+    elif isinstance(feedback.session_id, str):
+        trace_ids = traces_of(feedback.session_id)
+    else:
+        raise Refused(
+            f"session_id: should be {_WANTED['session_id']}", code="invalid_feedback", field="session_id"
+        )
+    named = (msgspec.structs.replace(feedback, trace_id=each, session_id=None) for each in trace_ids)
+    return [_accepted(each, keyring, arrival_us, join_window_sec) for each in named]
+
+
+def _accepted(feedback: Feedback, keyring: Keyring, arrival_us: int, join_window_sec: float) -> Accepted:
     trace_us = keyring.verify(feedback.trace_id).time_ms * 1000
     window_us = join_window_sec * 1e6
     if arrival_us - trace_us > window_us:
@@ -134,7 +179,7 @@ def _validated(content: Any) -> Feedback:
         field = field[:-1] if problem else "trace_id"
         message = f"{field}: should be {_WANTED[field]}"  # the library's own would quote the sender's text
         if not problem:
-            message = "an event should be a JSON object with a trace_id"
+            message = _NAMES_NOTHING
         raise Refused(message, code="invalid_feedback", field=field) from None
 
 

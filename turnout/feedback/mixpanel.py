@@ -55,7 +55,7 @@ def accept_mixpanel(raw: bytes, keyring: Keyring, arrival_us: int, join_window_s
     for index, event in enumerate(events):
         try:
             if feedback := _as_feedback(event):
-                accepted.append(accept_event(feedback, keyring, arrival_us + index, join_window_sec))
+                accepted += accept_event(feedback, keyring, arrival_us + index, join_window_sec)
         except Refused as error:
             failed.append((index, error))
     return Batch(accepted, len(events) - len(accepted) - len(failed), failed)

@@ -4,6 +4,7 @@ from typing import Any
 
 import msgspec
 
+from turnout.domain.ids import MARK, TRACE_ID
 from turnout.feedback.intake import MAX_BATCH, Feedback
 
 SCHEMA_DIALECT = "https://json-schema.org/draft/2020-12/schema"
@@ -16,8 +17,11 @@ def feedback_schema() -> dict[str, Any]:
         return {"required": [field], "properties": {field: {"not": {"type": "null"}}}}
 
     definitions = msgspec.json.schema(Feedback)["$defs"]
-    definitions["Feedback"]["properties"]["trace_id"]["pattern"] = "^01[0-9a-f]{62}$"
+    definitions["Feedback"]["properties"]["trace_id"]["pattern"] = f"^{TRACE_ID}$|{MARK}{TRACE_ID}"
+    del definitions["Feedback"]["properties"]["trace_id"]["default"]
+    by_session = {"required": ["session_id"], "properties": {"session_id": {"type": "string"}}}
     definitions["Feedback"] |= {
+        "allOf": [{"anyOf": [{"required": ["trace_id"]}, by_session]}],
         "anyOf": [given(field) for field in ("quality_score", "redundancy_score", "event", "dwell_ms")],
         "if": {"required": ["event"], "properties": {"event": {"const": "dwell"}}},
         "then": given("dwell_ms"),

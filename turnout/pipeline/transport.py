@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, Protocol
 import msgspec
 
 from turnout.config.load import Config
-from turnout.domain.events import Outcome, RequestEvent, ResponseEvent, Stay
+from turnout.domain.events import Outcome, RequestEvent, ResponseEvent, Stay, Task
 from turnout.feedback.intake import Accepted
 from turnout.state.commands import Command
 from turnout.state.shared import SharedState
@@ -50,7 +50,7 @@ class Transport(Protocol):
     def reconfigure(self, config: Config) -> None:
         """Tells a pipeline that runs in this process of a reload."""
 
-    def emit(self, event: RequestEvent | ResponseEvent | Stay) -> None:
+    def emit(self, event: RequestEvent | ResponseEvent | Stay | Task) -> None:
         """Never waits and never raises. Past the backlog's bound, the event is dropped and counted."""
 
     async def submit_feedback(self, feedback: Sequence[Accepted]) -> None:

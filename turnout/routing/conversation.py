@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from turnout.domain.facts import Ask, Caller
-from turnout.domain.ids import NO_SESSION, Keyring, scoped
+from turnout.domain.ids import NO_SESSION, Keyring, nonce_of, scoped, trace_parts
 
 HASHED_CHARS = 4096
 """Of a longer text, its length and this much of each end are hashed."""
@@ -31,11 +31,22 @@ def conversation_of(
     elif ask.first_answer is not None:
         known_by = ["exchange", _ends(ask.first_answer), *_opening(ask)]
     else:
-        return Conversation(keyring.digest("alone", nonce.hex()), NO_SESSION, continues=False)
+        return Conversation(_alone(nonce, keyring), NO_SESSION, continues=False)
     known_by[0] = scoped(known_by[0], application)
     conversation = keyring.digest(caller.key_name, *known_by)
     session = keyring.digest(caller.key_name, scoped("user", application), user) if user else conversation
     return Conversation(conversation, session, continues=later_turn or bool(caller.session_id))
+
+
+def held_out_as(conversation: Conversation, episode: str | None, keyring: Keyring) -> str:
+    """What the holdout hashes. An episode whose first turn stood alone stays in the arm that it began in."""
+    if episode and trace_parts(episode).session == NO_SESSION:
+        return _alone(nonce_of(episode), keyring)
+    return conversation.id
+
+
+def _alone(nonce: bytes, keyring: Keyring) -> str:
+    return keyring.digest("alone", nonce.hex())
 
 
 def prompt_hash(text: str, keyring: Keyring) -> str:

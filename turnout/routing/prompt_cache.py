@@ -4,15 +4,15 @@ from cachetools import LRUCache
 
 from turnout.domain.events import Stay
 from turnout.domain.facts import Ask
+from turnout.domain.prices import LEAST_CACHED_TOKENS
 
 PROMPT_CACHE_MS = 600_000
-LEAST_CACHED_TOKENS = 1024
-"""Providers cache a prefix of about this size or more, for some minutes."""
+"""About how long providers cache a prefix."""
 MAX_PREFIXES = 20_000
 
 
 class Prefixes:
-    """The beginnings of prompts that this gateway has lately sent anywhere, and to an application's baseline."""
+    """The beginnings of prompts that this gateway has lately sent anywhere, and to a baseline."""
 
     def __init__(self) -> None:
         self._sent_ms: LRUCache[tuple[int, bool], int] = LRUCache(MAX_PREFIXES)
@@ -48,7 +48,7 @@ class Prefixes:
 
 
 def _prefixes(application: str, ask: Ask) -> list[tuple[int, int]]:
-    """What conversations share, and this one's history, which is known by its opening. Each with its tokens."""
+    """What conversations share, and this one's history, known by its opening. Each with its tokens."""
     opening = hash((application, ask.system, ask.opening_tokens))
     return [(opening, ask.opening_tokens), (hash((opening, *ask.user_turns[:1])), ask.earlier_tokens)]
 

@@ -9,14 +9,20 @@ from turnout.config.application import Application
 from turnout.config.load import Config
 from turnout.domain.events import Arm, Forecast, RequestEvent, Situation, Stay
 from turnout.domain.facts import Ask, Caller
-from turnout.domain.ids import NO_SESSION, Keyring, session_beside, trace_parts
+from turnout.domain.ids import MAX_CLOCK_SKEW_MS, NO_SESSION, Keyring, session_beside, trace_parts
 from turnout.domain.names import label_key
 from turnout.policy.chances import Policy
 from turnout.routing import pins, stickiness, unpinned
 from turnout.routing.application_rules import ApplicationRules
 from turnout.routing.candidates import Candidates, candidates
 from turnout.routing.case import Case
-from turnout.routing.conversation import Conversation, conversation_of, prompt_hash, repeated_prompt
+from turnout.routing.conversation import (
+    Conversation,
+    conversation_of,
+    held_out_as,
+    prompt_hash,
+    repeated_prompt,
+)
 from turnout.routing.decision import Choice, Decision
 from turnout.routing.draw import is_held_out
 from turnout.routing.intent_labels import IntentLabels
@@ -29,9 +35,7 @@ from turnout.rules.matching import Facts, Rulebook
 from turnout.semantics.reader import Reader
 from turnout.semantics.reading import Reading
 from turnout.state.control import Steering
-from turnout.state.shared import SharedState
-
-STAY_REFRESH_MS = 300_000
+from turnout.state.shared import STAY_REFRESH_MS, SharedState
 
 
 class Router:
@@ -94,11 +98,15 @@ class Router:
         region = label_key(caller.region) if caller.region else None
         facts = Facts(application.name, intent, len(ask.latest), Text(ask.latest), region)
         conversation = conversation_of(ask, caller, application.name, self._keyring, nonce)
-        stay = shared.stay(conversation.id, now_ms) if conversation.continues else None
+        is_routing = steering.mode != "baseline" and not application.shadow_mode.enabled
+        # While nothing is routed a conversation has a stay and an episode apart, and its own wait for it.
+        stay_id = conversation.id if is_routing else self._keyring.digest("unrouted", conversation.id)
+        stay = shared.stay(stay_id, now_ms) if conversation.continues else None
         episode = None if target.named else self._open_episode(ask, conversation, stay, now_ms)
+        own_session = conversation.session
         if episode:
             conversation = conversation._replace(session=session_beside(episode))
-        arm = _arm(application, steering, conversation)
+        arm = self._drawn_arm(application, conversation, episode) if is_routing else "baseline"
         case = Case(ask, facts, reading, models, conversation, arm, now_ms, dry_run)
 
         pin = pins.pin(case, rules, steering, escalated=shared.is_escalated(conversation.session, now_ms))
@@ -111,7 +119,9 @@ class Router:
         else:
             choice = pin or unpinned.choose(case, situation, suggestion, stay, policy, rules)
 
-        trace_id = self._keyring.new_trace_id(now_ms, conversation.session, nonce)
+        if not stickiness.goes_on_with_episode(choice, stay):
+            episode = None
+        trace_id = self._keyring.new_trace_id(now_ms, conversation.session if episode else own_session, nonce)
         event = RequestEvent(
             id=trace_id,
             application=application.name,
@@ -132,18 +142,17 @@ class Router:
             weights=policy.snapshot.weights,
             forecast=self._forecast(case, policy, situation, choice, stay),
         )
-        lasts = (
-            not pin
-            or (pin.reason == "bound" and stay is None and episode is not None)
-            or stickiness.outlasts_its_turn(application, event, stay)
+        takes_over = (
+            choice.reason == "bound" and stay is None and episode is not None and conversation.continues
         )
+        lasts = not pin or takes_over or stickiness.outlasts_its_turn(application, event, stay)
         return Decision(
             application=application,
             event=event,
             fallback_chain=_fallback_chain(policy, choice, situation, models),
             ineligible=models.ineligible,
             reading=reading,
-            stay=self._remember(case, event, stay) if lasts and not dry_run else None,
+            stay=self._remember(case, event, stay_id, stay, policy) if lasts and not dry_run else None,
         )
 
     def _read_rules(self) -> None:
@@ -174,16 +183,20 @@ class Router:
     def _open_episode(
         self, ask: Ask, conversation: Conversation, stay: Stay | None, now_ms: int
     ) -> str | None:
-        """The episode that a request goes on with. None outlasts the time in which its first trace is open."""
-        settings, episode = self.config.settings, ""
+        """The episode that a request may go on with, for as long as its first trace is open."""
+        settings, episode = self.config.settings, None
         if ask.bound_model and ask.episode_token:
             episode = self._keyring.episode_of(ask.episode_token, conversation.session)
-        elif stay and (settings.session_stickiness or ask.bound_model):
+        if episode is None and stay and settings.session_stickiness:
             episode = stay.episode
-        is_open = (
-            episode and now_ms - trace_parts(episode).time_ms <= settings.feedback.join_window_sec * 1000
-        )
-        return episode if is_open else None
+        if not episode:
+            return None
+        age_ms = now_ms - trace_parts(episode).time_ms
+        return episode if -MAX_CLOCK_SKEW_MS <= age_ms <= settings.feedback.join_window_sec * 1000 else None
+
+    def _drawn_arm(self, application: Application, conversation: Conversation, episode: str | None) -> Arm:
+        name = held_out_as(conversation, episode, self._keyring)
+        return "holdout" if is_held_out(name, application.holdout_rate) else "policy"
 
     def _forecast(
         self, case: Case, policy: Policy, situation: Situation, choice: Choice, stay: Stay | None
@@ -196,29 +209,33 @@ class Router:
             self._prefixes.note(
                 application.name, case.ask, case.now_ms, to_baseline=choice.model == application.baseline
             )
+        if case.ask.stored_history:
+            forecast = replace(forecast, stored_warm_share=policy.cache_hit_rate)
         if not warm:
             return forecast
         return replace(forecast, warm_share=round(warm * policy.cache_hit_rate, 4), sent_share=sent)
 
-    def _remember(self, case: Case, event: RequestEvent, known: Stay | None) -> Stay | None:
-        if case.conversation.session == NO_SESSION or case.arm == "baseline":
+    def _remember(
+        self, case: Case, event: RequestEvent, stay_id: str, known: Stay | None, policy: Policy
+    ) -> Stay | None:
+        if trace_parts(event.id).session == NO_SESSION:
             return None
-        drawn_again = event.randomised and not event.sticky and self.config.settings.session_stickiness
-        unchanged = known is not None and known.model == event.model and not drawn_again
+        is_news = (event.randomised or event.episode == event.id) and not event.sticky
+        unchanged = (
+            known is not None
+            and known.model == event.model
+            and not (is_news and self.config.settings.session_stickiness)
+        )
         if known and unchanged and case.now_ms - known.time_ms < STAY_REFRESH_MS:
             return None
         if known and event.sticky:
             stay = replace(known, time_ms=case.now_ms)
         else:
-            stay = stickiness.stay_after(event, case.now_ms)
+            stay = replace(stickiness.stay_after(event, case.now_ms), conversation=stay_id)
+        if event.reason == "bound":  # it was not certain when it was drawn, so a small chance is no retreat
+            stay = replace(stay, probabilities=policy.distribution(event.situation))
         self._shared.remember(stay)
         return stay
-
-
-def _arm(application: Application, steering: Steering, conversation: Conversation) -> Arm:
-    if steering.mode == "baseline" or application.shadow_mode.enabled:
-        return "baseline"
-    return "holdout" if is_held_out(conversation.id, application.holdout_rate) else "policy"
 
 
 def _fallback_chain(

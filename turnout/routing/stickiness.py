@@ -7,8 +7,9 @@ from msgspec.structs import replace
 from turnout.config.application import Application
 from turnout.domain.events import RequestEvent, Situation, Stay, Usage
 from turnout.domain.names import label_key
-from turnout.domain.prices import TYPICAL_OUTPUT_TOKENS
-from turnout.routing.prompt_cache import LEAST_CACHED_TOKENS, PROMPT_CACHE_MS
+from turnout.domain.prices import LEAST_CACHED_TOKENS, TYPICAL_OUTPUT_TOKENS
+from turnout.routing.decision import Choice
+from turnout.routing.prompt_cache import PROMPT_CACHE_MS
 from turnout.semantics.intents import Needs
 from turnout.semantics.reading import Reading
 
@@ -38,6 +39,14 @@ def outlasts_its_turn(application: Application, pin: RequestEvent, known: Stay |
     """After a pinned rule has answered, a conversation stays on that model, or on its stronger one."""
     moves_up = known is None or application.strength[pin.model] > application.strength.get(known.model, -1)
     return application.settings.session_stickiness and pin.reason == "pinned-rule" and moves_up
+
+
+def goes_on_with_episode(choice: Choice, stay: Stay | None) -> bool:
+    """A move up is a cost of the draw before it. An operator's pin is not, nor is a draw after one."""
+    if choice.sticky or choice.reason in ("bound", "escalated"):
+        return True
+    was_pinned = stay is not None and stay.pinned
+    return (choice.arm == "pinned") == was_pinned
 
 
 def follows_up(stay: Stay, situation: Situation, reading: Reading) -> bool:

@@ -1,14 +1,15 @@
 """All that a gateway knows: the policy, control and sessions logs, folded the same on both transports."""
 
 from functools import reduce
+from operator import itemgetter
 
 import msgspec
 from cachetools import LRUCache
 from msgspec.structs import replace
 
 from turnout.config.application import Remembered
-from turnout.domain.events import DayTotals, Escalation, Stay
-from turnout.domain.ids import DEFAULT_APPLICATION
+from turnout.domain.events import DayTotals, Escalation, Stay, Task
+from turnout.domain.ids import DEFAULT_APPLICATION, is_trace_id
 from turnout.domain.times import HOUR_MS
 from turnout.policy import version_1
 from turnout.policy.records import Update, key_parts
@@ -18,11 +19,16 @@ from turnout.state.policy_log import PolicyLog
 from turnout.state.spending import Spending
 
 MAX_CONVERSATIONS = 100_000
-"""Beyond this many, the conversations and escalations that were used least recently are forgotten."""
+"""Beyond this many, the conversations, tasks and escalations that were used least recently are forgotten."""
 STAY_MS = 6 * HOUR_MS
+STAY_REFRESH_MS = 300_000
+"""A stay or a task that is in use and has not changed is written again this often."""
+MAX_TASK_EPISODES = 20
+"""A task keeps its latest."""
 
 _read_stay = msgspec.msgpack.Decoder(Stay).decode
-_read_session = msgspec.json.Decoder(Escalation | Stay).decode
+_read_task = msgspec.msgpack.Decoder(Task).decode
+_read_session = msgspec.json.Decoder(Escalation | Stay | Task).decode
 
 
 class SharedState:
@@ -35,6 +41,7 @@ class SharedState:
         self.spending = Spending()
         self._logs: dict[str, PolicyLog] = {}
         self._stays: LRUCache[str, bytes] = LRUCache(MAX_CONVERSATIONS)  # packed, for their number
+        self._tasks: LRUCache[str, bytes] = LRUCache(MAX_CONVERSATIONS)
         self._escalations: LRUCache[str, int] = LRUCache(MAX_CONVERSATIONS)
 
     def log(self, application: str) -> PolicyLog:
@@ -65,6 +72,10 @@ class SharedState:
         stay = self._stay(conversation)
         return stay if stay and now_ms - stay.time_ms <= STAY_MS else None
 
+    def task(self, session: str, now_ms: int) -> Task | None:
+        task = _read_task(packed) if (packed := self._tasks.get(session)) else None
+        return task if task and now_ms - task.time_ms <= STAY_MS else None
+
     def is_escalated(self, session: str, now_ms: int) -> bool:
         return self._escalations.get(session, 0) > now_ms
 
@@ -89,7 +100,23 @@ class SharedState:
         self.control = reduce(fold, read_commands(value), self.control)
 
     def read_session(self, value: bytes) -> None:
-        self.remember(_read_session(value))
+        event = _read_session(value)
+        if isinstance(event, Task):
+            _require_trace_ids(*event.answers.values())
+            self.remember_task(event)
+            return
+        if isinstance(event, Stay) and event.episode:
+            _require_trace_ids(event.episode)
+        self.remember(event)
+
+    def remember_task(self, task: Task) -> Task:
+        """Joins it with what is known, since two replicas may each have answered a part. Gives the whole."""
+        if known := self.task(task.session, task.time_ms):
+            older, newer = sorted((known, task), key=lambda each: each.time_ms)
+            latest = sorted((older.answers | newer.answers).items(), key=itemgetter(1))[-MAX_TASK_EPISODES:]
+            task = replace(newer, answers=dict(latest))
+        self._tasks[task.session] = msgspec.msgpack.encode(task)
+        return task
 
     def remember(self, event: Escalation | Stay) -> None:
         if isinstance(event, Stay):
@@ -104,3 +131,8 @@ class SharedState:
     def _stay(self, conversation: str) -> Stay | None:
         packed = self._stays.get(conversation)
         return _read_stay(packed) if packed else None
+
+
+def _require_trace_ids(*given: str) -> None:
+    if not all(map(is_trace_id, given)):
+        raise msgspec.ValidationError("a trace id is malformed")

@@ -6,9 +6,10 @@ from typing import Annotated, Any, Literal, Self, TypedDict, cast
 import msgspec
 
 from turnout.config.load import Config
-from turnout.config.settings import Settings
 from turnout.domain.times import moment
-from turnout.policy.snapshot import Part, Snapshot
+from turnout.policy.snapshot import Interval, Part, Snapshot
+from turnout.reports.applications import evidence_of
+from turnout.reports.scope import Scope
 from turnout.state.commands import Mode
 from turnout.state.critic_runs import critic_status
 from turnout.state.shared import SharedState
@@ -60,6 +61,8 @@ class ApplicationStatus(Part, frozen=True, kw_only=True):
     silent_period: SilentPeriod
     critic: dict[str, Any]
     feedback: FeedbackFitness
+    saving: Interval | None
+    """Null is "not enough evidence yet"."""
 
 
 class Status(Part, frozen=True, kw_only=True):
@@ -80,6 +83,8 @@ class Status(Part, frozen=True, kw_only=True):
     update_count: int
     critic: dict[str, Any]
     feedback: FeedbackFitness
+    saving: Interval | None
+    """Null is "not enough evidence yet"."""
     notices: list[Retreat]
     unhealthy_models: list[str]
     models: dict[str, dict[str, Any]]
@@ -107,7 +112,7 @@ async def get_status(
     reloads: TheReloads,
 ) -> Status:
     shared, transport, now_ms = event_log.shared, event_log.status(), clock.now_ms()
-    statuses = [_status_of(each.name, shared, config.settings, now_ms) for each in applications]
+    statuses = [_status_of(each.name, shared, config, now_ms) for each in applications]
     first = statuses[0]
     is_blind = transport.degraded is not None and not transport.lag
     health = {name: model_health.of(model) for name, model in config.catalog.items()}
@@ -126,6 +131,7 @@ async def get_status(
         update_count=shared.update.count,
         critic=first.critic,
         feedback=first.feedback,
+        saving=first.saving,
         notices=[
             Retreat(
                 id=n.id,
@@ -145,8 +151,8 @@ async def get_status(
     )
 
 
-def _status_of(name: str, shared: SharedState, settings: Settings, now_ms: int) -> ApplicationStatus:
-    learned, steering = shared.log(name).learned, shared.control.of(name)
+def _status_of(name: str, shared: SharedState, config: Config, now_ms: int) -> ApplicationStatus:
+    learned, steering, settings = shared.log(name).learned, shared.control.of(name), config.settings
     until_ms = learned.silent_until_ms
     is_silent = settings.evolution_agent.silent_period_sec > 0 if until_ms is None else now_ms < until_ms
     return ApplicationStatus(
@@ -156,6 +162,7 @@ def _status_of(name: str, shared: SharedState, settings: Settings, now_ms: int) 
         silent_period=SilentPeriod(active=is_silent, until=moment(until_ms)),
         critic=critic_status(shared.control.critic, steering.verdict, settings, now_ms),
         feedback=FeedbackFitness.of(learned),
+        saving=evidence_of(Scope(config, shared, name)).saving,
     )
 
 

@@ -6,7 +6,7 @@ import msgspec
 
 from turnout.domain.errors import Refused
 from turnout.domain.events import Arm, Attempt, FusedSignal, Outcome, Status, Usage
-from turnout.domain.ids import Keyring
+from turnout.domain.ids import Keyring, trace_id_in
 from turnout_gateway.web.credentials import ADMIN
 from turnout_gateway.web.parts import TheTransport, part
 from turnout_gateway.web.typed import typed_router
@@ -53,11 +53,15 @@ class ShownTrace(msgspec.Struct, frozen=True, kw_only=True):
     signals: tuple[FusedSignal, ...]
 
 
-@router.get("/api/v1/traces/{trace_id}")
+@router.get("/api/v1/traces/{trace_id:path}")
 async def get_trace(
     trace_id: str, keyring: Annotated[Keyring, part(Keyring)], transport: TheTransport
 ) -> ShownTrace:
-    """The decision, the calls, the cost and the reward, for as long as feedback can join."""
+    """The decision, the calls, the cost and the reward, for as long as feedback can join.
+
+    The `id` in an answer's body serves as its trace id.
+    """
+    trace_id = trace_id_in(trace_id)
     try:
         keyring.verify(trace_id)
     except Refused as error:

@@ -86,7 +86,7 @@ async def warm_start(
             f"{application.name}; the rows grade {', '.join(graded[:_NAMED_MODELS])[:1000]}"
         )
         raise Refused(message, code="no_usable_rows")
-    evidence = await asyncio.to_thread(reduce_rows, usable, situations, application.baseline)
+    evidence = await asyncio.to_thread(reduce_rows, usable, situations, application)
     is_new = source not in known or known[source].evidence != evidence
     in_force = (
         await _send(shared, commands, application, source, evidence)

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from turnout.domain.facts import Ask
 from turnout_gateway.dialects.form import Prompt, ToolCall, ToolResult, Turn, text_of
-from turnout_gateway.dialects.marks import maker_of
+from turnout_gateway.dialects.marks import origin_of
 from turnout_gateway.dialects.tokens import prompt_tokens
 
 
@@ -19,16 +19,22 @@ def ask_of(prompt: Prompt, model: str, models: Collection[str]) -> Ask:
             system.append(text_of(turn.parts))
         elif first_answer is None:
             first_answer = text_of(turn.parts) or _calls_text(turn)
+    tokens = prompt_tokens(prompt)
+    bound_model, episode_token = origin_of(_continued(prompt), models)
     return Ask(
         model=model,
         user_turns=tuple(user_turns),
         system="\n".join(system),
         first_answer=first_answer,
-        input_tokens=prompt_tokens(prompt),
+        input_tokens=tokens.whole,
+        opening_tokens=tokens.opening,
+        earlier_tokens=tokens.earlier,
+        stored_history=not {"previous_response_id", "conversation"}.isdisjoint(prompt.native),
         max_output_tokens=prompt.max_output_tokens,
         requires=_requirements(prompt),
         user=prompt.user,
-        bound_model=_bound_model(prompt, models),
+        bound_model=bound_model,
+        episode_token=episode_token,
     )
 
 
@@ -45,11 +51,11 @@ def _requirements(prompt: Prompt) -> frozenset[str]:
     return frozenset(prompt.requires.union([name for name, asked in shown.items() if asked]))
 
 
-def _bound_model(prompt: Prompt, models: Collection[str]) -> str | None:
-    """The maker of the tool calls that are being answered, else of the latest provider-side state."""
+def _continued(prompt: Prompt) -> list[str]:
+    """The ids of the tool calls that are being answered, and then the provider-side state, latest first."""
     ids = []
     for turn in reversed(prompt.turns):
         if turn.role == "assistant":
             break
         ids += [result.call_id for result in turn.having(ToolResult)]
-    return next(filter(None, (maker_of(each, models) for each in (*ids, *reversed(prompt.state)))), None)
+    return [*ids, *reversed(prompt.state)]

@@ -11,7 +11,6 @@ from turnout_gateway.dialects.errors import BadAnswer, Reported, UpstreamError, 
 from turnout_gateway.dialects.fields import decode_answer, encode
 from turnout_gateway.dialects.flaws import Flaw, flaw_in
 from turnout_gateway.dialects.form import Answer, Finish, Prompt
-from turnout_gateway.dialects.marks import add_marks
 from turnout_gateway.dialects.relay import Relay
 from turnout_gateway.dialects.tokens import parts_tokens
 
@@ -109,8 +108,8 @@ class ChatCall(Call):
             except BadAnswer as error:
                 error.usage = usage
                 raise
-        elif add_marks(self._upstream.answer_state(payload), self._audience.mark):
-            raw = encode(payload)
+        else:
+            raw = self._upstream.forward_answer(raw, payload, self._audience)
         return Reply(raw, usage, answer, self._audience.prompt)
 
     def relay(self) -> Relay:

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from turnout.config.model import Deployment, Model
 from turnout.domain.errors import Refused
 from turnout_gateway.dialects.errors import BadAnswer, Json
-from turnout_gateway.dialects.fields import Fields
+from turnout_gateway.dialects.fields import Fields, as_text, encode
 from turnout_gateway.dialects.form import Answer, Delta, Opaque, Part, Prompt, ToolCall
-from turnout_gateway.dialects.marks import MADE_HERE, Slot
+from turnout_gateway.dialects.marks import MADE_HERE, Marker, Slot, add_marks, with_answer_id
 from turnout_gateway.dialects.sse import Event
 from turnout_gateway.dialects.transcript import MAX_ANSWER_CHARS
 
@@ -23,8 +23,7 @@ class Audience:
 
     request: Json
     prompt: Prompt
-    mark: str
-    """The answering model's suffix for state that may come back."""
+    marker: Marker
     nonce: str
     time_sec: int
 
@@ -32,7 +31,11 @@ class Audience:
         return f"{prefix}{MADE_HERE}{self.nonce}{number:x}"
 
     def call_id(self, call: ToolCall, number: int) -> str:
-        return (call.id or self.new_id("call_", number)) + self.mark
+        return self.marker.translated_call_id(call.id or self.new_id("call_", number))
+
+    def answer_id(self, own: object, prefix: str) -> str:
+        """The provider's id, or a new one if it gave none, with the trace id that feedback needs."""
+        return self.marker.traced(as_text(own) or self.new_id(prefix))
 
 
 class StreamReader(ABC):
@@ -125,10 +128,21 @@ class Dialect:
     read_answer: Callable[[Json], Answer]
     """Raises Reported or BadAnswer."""
     write_answer: Callable[[Answer, Audience], Json]
-    answer_state: Callable[[Json], Iterable[Slot]]
-    """Where an answer holds state that may come back."""
+    forward_answer: Callable[[bytes, Json, Audience], bytes]
+    """An answer, as sent and as decoded, with its marks for a client of this dialect."""
     reader: type[StreamReader]
     writer: type[StreamWriter]
+    max_id_chars: int = 0
+    """For the ids in its answers, where a mark can keep within a limit."""
+
+
+def forwarded(raw: bytes, payload: Json, state: Iterable[Slot], audience: Audience, prefix: str) -> bytes:
+    """An answer with its id and its marks. One that has no state keeps all its other bytes."""
+    own = payload.get("id")
+    payload["id"] = audience.answer_id(own, prefix)
+    if add_marks(state, audience.marker):
+        return encode(payload)
+    return with_answer_id(raw, own, payload["id"]) or encode(payload)
 
 
 def too_long() -> BadAnswer:

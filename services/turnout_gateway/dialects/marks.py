@@ -1,6 +1,7 @@
-"""Ids that come back carry their model, so that any replica can continue what another began.
+"""Ids that come back carry their model and episode, so that any replica can continue what another began.
 
-A mark is a nine-character suffix. It is put on provider state on the way out and taken off on the way in.
+A mark is a suffix: nine characters for the model, and then the episode's token. It is put on provider state
+on the way out and taken off on the way in. An answer's own id also gets its trace id, ahead of any mark.
 """
 
 import re
@@ -8,9 +9,12 @@ from base64 import urlsafe_b64decode, urlsafe_b64encode
 from collections.abc import Collection, Iterable
 from functools import lru_cache
 from hashlib import blake2s
+from typing import NamedTuple
 from urllib.parse import quote, unquote
 
 from turnout.domain.errors import Refused
+from turnout.domain.events import RequestEvent
+from turnout.domain.ids import EPISODE_TOKEN, MARK, TRACE_ID, episode_token
 from turnout_gateway.dialects.errors import Json
 from turnout_gateway.dialects.fields import decode_body, encode
 from turnout_gateway.dialects.form import Reasoning
@@ -21,42 +25,103 @@ Slot = tuple[Json, str]
 MADE_HERE = "turnout"
 """Follows the prefix of each id that Turnout makes up, which no provider must be sent."""
 
-_MARK_CHARS = 9
-_MARK = re.compile(r"_tn[0-9a-f]{6}")
+_SUFFIX = re.compile(
+    rf"(?={MARK})(?:{MARK}{TRACE_ID})?(?:(?P<model>{MARK}[0-9a-f]{{6}})(?P<episode>{EPISODE_TOKEN})?)?\Z"
+)
+_MAX_SUFFIX_CHARS = 100
 _PORTABLE_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
+_PLAIN_ID = re.compile(r"[A-Za-z0-9_-]+")
 _LUGGAGE = "_turnout-"
 _SEAL = "turnout:"
 
 
+class Marker(NamedTuple):
+    """Marks what one model says in one answer."""
+
+    model: str
+    """Its `mark_of`."""
+    token: str = ""
+    trace_id: str = ""
+    max_id_chars: int = 0
+    """The client's API's limit, if it has one."""
+
+    def marked(self, value: str) -> str:
+        """Without the episode, where that alone would take an id past the limit."""
+        return value + self.model + self.token * (not self._overflows(value))
+
+    def traced(self, answer_id: str) -> str:
+        return answer_id + MARK + self.trace_id if self.trace_id else answer_id
+
+    def translated_call_id(self, value: str) -> str:
+        """A plain id with no room for the episode is shortened: its provider only pairs it with a result."""
+        is_plain = _PLAIN_ID.fullmatch(value) and _LUGGAGE not in value
+        return self.marked(_shortened(value) if is_plain and self._overflows(value) else value)
+
+    def _overflows(self, value: str) -> bool:
+        return 0 <= self.max_id_chars - len(value) - len(self.model) < len(self.token)
+
+
+def token_of(episode: str) -> str:
+    return episode and episode_token(episode)
+
+
 def may_hold_marks(raw: bytes) -> bool:
     """A quick test that spares most bodies a search."""
-    return b"_tn" in raw or MADE_HERE.encode() in raw
+    return MARK.encode() in raw or MADE_HERE.encode() in raw
 
 
 @lru_cache(maxsize=4096)
 def mark_of(model: str) -> str:
-    return "_tn" + blake2s(model.encode(), digest_size=3).hexdigest()
+    return MARK + blake2s(model.encode(), digest_size=3).hexdigest()
+
+
+def _suffix(value: str) -> re.Match[str] | None:
+    return _SUFFIX.search(value, max(0, len(value) - _MAX_SUFFIX_CHARS))
 
 
 def unmarked(value: str) -> str:
-    return value[:-_MARK_CHARS] if _MARK.fullmatch(value[-_MARK_CHARS:]) else value
+    return value[: suffix.start()] if (suffix := _suffix(value)) else value
 
 
-def maker_of(value: object, models: Collection[str]) -> str | None:
-    """The model that `value` is marked with, if it is still in the catalogue."""
-    if isinstance(value, str) and _MARK.fullmatch(mark := value[-_MARK_CHARS:]):
-        return next((name for name in models if mark_of(name) == mark), None)
-    return None
+def _is_from(model: str, value: str) -> bool:
+    return (suffix := _suffix(value)) is not None and suffix["model"] == mark_of(model)
 
 
-def add_marks(slots: Iterable[Slot], mark: str) -> bool:
+def origin_of(values: Iterable[str], models: Collection[str]) -> tuple[str | None, str | None]:
+    """The first model of the catalogue that a value is marked with, and the first token beside it."""
+    maker = None
+    for suffix in filter(None, map(_suffix, values)):
+        maker = maker or next((name for name in models if mark_of(name) == suffix["model"]), None)
+        if maker and suffix["episode"] and suffix["model"] == mark_of(maker):
+            return maker, suffix["episode"]
+    return maker, None
+
+
+def add_marks(slots: Iterable[Slot], marker: Marker) -> bool:
     """Marks the state in `slots`, and says whether there was any."""
     changed = False
     for holder, key in slots:
         if (value := holder.get(key)) and isinstance(value, str):
-            holder[key] = value + mark
+            holder[key] = marker.marked(value)
             changed = True
     return changed
+
+
+def with_answer_id(raw: bytes, own: object, given: str) -> bytes | None:
+    """JSON with only its id changed. None if the id is not there once, spelt in one of the two usual ways."""
+    if own == given:
+        return raw
+    spelt = encode(own)
+    for key in (b'"id":', b'"id": '):
+        if raw.count(key + spelt) == 1 and isinstance(own, str):
+            return raw.replace(key + spelt, key + encode(given))
+    return None
+
+
+def given_again(body: bytes, first: tuple[str, str], again: RequestEvent) -> bytes:
+    """An answer that was marked with the trace id and episode in `first`, for another request."""
+    body, token = body.replace(first[0].encode(), again.id.encode()), token_of(first[1])
+    return body.replace(token.encode(), token_of(again.episode).encode()) if token else body
 
 
 def remove_marks(slots: Iterable[Slot]) -> None:
@@ -70,9 +135,13 @@ def call_id_for(model: str, value: str, *, translated: bool = True) -> str:
     bare = unmarked(value)
     if bare != value:
         bare = bare.partition(_LUGGAGE)[0]
-    if value.endswith(mark_of(model)) or _PORTABLE_ID.fullmatch(bare) or (bare == value and not translated):
+    if _is_from(model, value) or _PORTABLE_ID.fullmatch(bare) or (bare == value and not translated):
         return bare
-    return "call_" + blake2s(bare.encode(), digest_size=12).hexdigest()
+    return _shortened(bare)
+
+
+def _shortened(call_id: str) -> str:
+    return "call_" + blake2s(call_id.encode(), digest_size=12).hexdigest()
 
 
 def with_luggage(call_id: str, extra: object) -> str:
@@ -87,11 +156,7 @@ def luggage_for(model: str, call_id: str) -> Json | None:
     """What `with_luggage` packed, for the model that it came from alone."""
     packed = unmarked(call_id).partition(_LUGGAGE)[2]
     try:
-        return (
-            decode_body(urlsafe_b64decode(packed + "=="))
-            if packed and call_id.endswith(mark_of(model))
-            else None
-        )
+        return decode_body(urlsafe_b64decode(packed + "==")) if packed and _is_from(model, call_id) else None
     except (ValueError, Refused):
         return None
 
@@ -102,9 +167,9 @@ def restore_call_ids(slots: Iterable[Slot], model: str) -> None:
             holder[key] = call_id_for(model, value, translated=False)
 
 
-def seal(reasoning: Reasoning, mark: str) -> str:
+def seal(reasoning: Reasoning, marker: Marker) -> str:
     """Packs one API's reasoning state into the opaque field that another API has for its own."""
-    state = reasoning.signature + mark if reasoning.signature else ""
+    state = marker.marked(reasoning.signature) if reasoning.signature else ""
     return f"{_SEAL}{reasoning.origin}:{quote(reasoning.id, errors='replace')}:{state}"
 
 

@@ -17,7 +17,7 @@ from turnout_gateway.dialects.dialect import Audience
 from turnout_gateway.dialects.errors import Json, Untranslatable
 from turnout_gateway.dialects.fields import Fields, as_object, decode_body, encode
 from turnout_gateway.dialects.form import Reasoning
-from turnout_gateway.dialects.marks import mark_of, may_hold_marks
+from turnout_gateway.dialects.marks import Marker, mark_of, may_hold_marks, token_of
 from turnout_gateway.dialects.messages import MESSAGES
 from turnout_gateway.dialects.params import with_params
 from turnout_gateway.dialects.responses import RESPONSES
@@ -37,6 +37,8 @@ class Request(ABC):
     stream = False
     answers = 1
     """How many answers are asked for, each of up to `ask.max_output_tokens`."""
+    trace_id = episode = ""
+    """Set once it has been decided. The ids in its answer carry them."""
 
     def __init__(self, dialect: str, raw: bytes, default_model: str | None) -> None:
         self.dialect = dialect
@@ -146,9 +148,10 @@ class ChatRequest(Request):
         elif deployment.api == "chat":
             options = as_object(self.body.get("stream_options")) if same else {}
             body["stream_options"] = {**options, "include_usage": True}
-        audience = Audience(
-            self.body, self.prompt, mark_of(model.name), secrets.token_hex(8), int(time.time())
+        marker = Marker(
+            mark_of(model.name), token_of(self.episode), self.trace_id, self._dialect.max_id_chars
         )
+        audience = Audience(self.body, self.prompt, marker, secrets.token_hex(8), int(time.time()))
         call = ChatCall(
             deployment,
             api_key,

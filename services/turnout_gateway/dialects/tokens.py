@@ -1,6 +1,7 @@
 """Token estimates without a tokenizer. They are generous, because they guard context windows and budgets."""
 
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from turnout_gateway.dialects.fields import to_text
 from turnout_gateway.dialects.form import Document, Image, Opaque, Part, Prompt, Text, ToolCall, ToolResult
@@ -42,11 +43,25 @@ def _part_tokens(part: Part) -> int:
     return text_tokens(part.text)
 
 
-def prompt_tokens(prompt: Prompt) -> int:
-    total = sum(_TURN_TOKENS + parts_tokens(turn.parts) for turn in prompt.turns)
-    if prompt.tools or prompt.format:
-        total += text_tokens(to_text([prompt.tools, prompt.format]))
-    return total
+class PromptTokens(NamedTuple):
+    whole: int
+    opening: int
+    """The tools, and the system messages that come first."""
+    earlier: int
+    """All that comes before the last assistant message, if there is one."""
+
+
+def prompt_tokens(prompt: Prompt) -> PromptTokens:
+    total = text_tokens(to_text([prompt.tools, prompt.format])) if prompt.tools or prompt.format else 0
+    opening, earlier = total, 0
+    for turn in prompt.turns:
+        is_opening = turn.role == "system" and opening == total
+        if turn.role == "assistant":
+            earlier = total
+        total += _TURN_TOKENS + parts_tokens(turn.parts)
+        if is_opening:
+            opening = total
+    return PromptTokens(total, opening, earlier)
 
 
 def opaque(kind: str, json: object) -> Opaque:

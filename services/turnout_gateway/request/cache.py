@@ -11,6 +11,7 @@ from turnout.domain.events import RequestEvent, SignalEvent, Usage
 from turnout.pipeline.transport import Clock
 from turnout.routing.decision import Decision
 from turnout_gateway.dialects import Request
+from turnout_gateway.dialects.marks import given_again
 from turnout_gateway.providers.upstream import ModelCall, Write
 from turnout_gateway.request.access import Headers
 from turnout_gateway.telemetry.metrics import Metrics
@@ -26,6 +27,8 @@ class CachedAnswer(NamedTuple):
     body: bytes
     text: str
     usage: Usage
+    marked_with: tuple[str, str]
+    """The trace id and the episode that the ids in `body` carry."""
 
 
 class AnswerCache:
@@ -56,7 +59,11 @@ class AnswerCache:
         is_fit = answer is not None and answer.model in (event.probabilities if is_free else (event.model,))
         self._served[event.id] = key
         self._metrics.cache.labels("hit" if is_fit else "miss").inc()
-        return Lookup(self._answers, key, answer if is_fit else None)
+        if answer is None or not is_fit:
+            return Lookup(self._answers, key, None)
+        return Lookup(
+            self._answers, key, answer._replace(body=given_again(answer.body, answer.marked_with, event))
+        )
 
     def heed(self, feedback: SignalEvent) -> None:
         """An answer that a user has complained of is not given again."""
@@ -89,7 +96,8 @@ class Lookup:
         answer = call.reply or call.relay
         if answer and call.status == "ok" and not (call.reply and call.reply.flaw()):
             body = call.reply.body if call.reply else bytes(self._streamed) + call.tail
-            kept = CachedAnswer(call.model.name, body, answer.text, answer.usage)
+            marked_with = call.request.trace_id, call.request.episode
+            kept = CachedAnswer(call.model.name, body, answer.text, answer.usage, marked_with)
             if len(body) <= MAX_ANSWER_BYTES and _size(kept) <= self._answers.maxsize:
                 self._answers[self._key] = kept
 

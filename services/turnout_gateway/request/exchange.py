@@ -87,6 +87,8 @@ class Exchange:
             stages.config.current,
             stages.decider.decide(trace.request, trace.caller),
         )
+        event = trace.decision.event
+        trace.request.trace_id, trace.request.episode = event.id, event.episode
         stages.recorders.metrics.decision_time.observe(monotonic() - began_at)
 
     async def _answer(self) -> None:

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 
 from turnout.domain.errors import Refused
 from turnout.domain.ids import Keyring
-from turnout.feedback.intake import Accepted, accept_feedback
+from turnout.feedback.intake import Accepted, accept_each
 from turnout.feedback.mixpanel import Batch, accept_mixpanel
 from turnout.pipeline.transport import Transport
 from turnout_gateway.request.access import Headers
 from turnout_gateway.request.admission import Admission
 from turnout_gateway.request.cache import AnswerCache
+from turnout_gateway.request.tasks import Tasks
 from turnout_gateway.runtime.clock import GatewayClock
 from turnout_gateway.runtime.config import ConfigInForce
 from turnout_gateway.telemetry.metrics import Metrics
@@ -23,17 +24,24 @@ class FeedbackIntake:
     keyring: Keyring
     admission: Admission
     cache: AnswerCache
+    tasks: Tasks
     transport: Transport
     metrics: Metrics
 
     async def take(self, raw: bytes, headers: Headers) -> int:
         """Reads and stores one JSON event or a list, and returns how many there were. Raises `Refused`."""
+
+        def traces_of(session_id: str) -> list[str]:
+            key = self.admission.access.api_key(headers)
+            return self.tasks.trace_ids(key.name if key else "", session_id)
+
         try:
-            feedback = accept_feedback(raw, self.keyring, self.clock.now_us(), self._window_sec)
-            await self._store(feedback, headers)
+            feedback = accept_each(raw, self.keyring, self.clock.now_us(), self._window_sec, traces_of)
+            await self._store([each for event in feedback for each in event], headers)
         except Refused as error:
             self.metrics.feedback_rejected.labels(error.code).inc()
             raise
+        self.metrics.feedback.inc(len(feedback))
         return len(feedback)
 
     async def take_mixpanel(self, raw: bytes, headers: Headers) -> Batch:
@@ -41,6 +49,7 @@ class FeedbackIntake:
         batch = accept_mixpanel(raw, self.keyring, self.clock.now_us(), self._window_sec)
         if batch.accepted:
             await self._store(batch.accepted, headers)
+            self.metrics.feedback.inc(len(batch.accepted))
         for _, error in batch.failed:
             self.metrics.feedback_rejected.labels(error.code).inc()
         return batch
@@ -55,4 +64,3 @@ class FeedbackIntake:
         for accepted in feedback:
             self.cache.heed(accepted.event)
         await self.transport.submit_feedback(feedback)
-        self.metrics.feedback.inc(len(feedback))

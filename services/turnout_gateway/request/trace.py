@@ -14,6 +14,7 @@ from turnout.domain.errors import Refused
 from turnout.domain.events import Attempt, ResponseEvent, Status, Usage
 from turnout.domain.facts import Caller
 from turnout.domain.ids import DEFAULT_APPLICATION
+from turnout.domain.prices import as_on_the_baseline
 from turnout.pipeline.transport import Transport
 from turnout.routing.decision import Decision
 from turnout_gateway.audit.sampler import Auditor
@@ -23,6 +24,7 @@ from turnout_gateway.providers.upstream import ModelCall
 from turnout_gateway.request.cache import CachedAnswer
 from turnout_gateway.request.client import Client, fits_a_header
 from turnout_gateway.request.raw_log import RawLog
+from turnout_gateway.request.tasks import Tasks
 from turnout_gateway.telemetry.lone_traces import LoneTraces
 from turnout_gateway.telemetry.metrics import Metrics
 
@@ -38,6 +40,7 @@ class Recorders:
 
     transport: Transport
     lone_traces: LoneTraces
+    tasks: Tasks
     metrics: Metrics
     auditor: Auditor
     raw_log: RawLog | None
@@ -143,6 +146,8 @@ class Trace:
         response, event = self._response(failed=error is not None), self.decision.event
         application = self.decision.application
         to.transport.emit(response)
+        if self.caller.session_id:
+            to.tasks.note(self.caller.session_id, event, response)
         if to.auditor.samples(application, event):
             to.auditor.consider(
                 Served(self.config, application, self.request, self.caller, self.key, event, response, call)
@@ -172,8 +177,11 @@ class Trace:
         status: Status = "error" if failed else "ok" if is_answered else "cancelled"
         first_token_at = self.call.first_token_at if self.call else None
         prices = self.call.deployment.prices if self.call else config.catalog[model].prices
-        baseline = application.models[application.baseline]
-        baseline_prices = prices if self.request.dialect == "embeddings" else baseline.prices
+        if self.request.dialect == "embeddings":
+            baseline_cost_usd = prices.cost_usd(usage)
+        else:
+            warm = as_on_the_baseline(self.decision.event, model, usage)
+            baseline_cost_usd = application.models[application.baseline].prices.cost_usd(warm)
         return ResponseEvent(
             id=self.decision.event.id,
             application=self.application,
@@ -184,7 +192,7 @@ class Trace:
             first_token_ms=round((first_token_at - self._started_at) * 1000) if first_token_at else None,
             usage=usage,
             cost_usd=sum((attempt.cost_usd for attempt in self.attempts), 0.0),
-            baseline_cost_usd=baseline_prices.cost_usd(usage),
+            baseline_cost_usd=baseline_cost_usd,
             output_cost_usd=prices.output_cost_usd(usage),
             uncached_cost_usd=prices.uncached_cost_usd(usage),
             cached=cached is not None,

@@ -9,6 +9,7 @@ from turnout_gateway.dialects.dialect import Audience, inexpressible, too_long
 from turnout_gateway.dialects.errors import BadAnswer, Json
 from turnout_gateway.dialects.fields import as_object, as_objects, as_text, decode_answer
 from turnout_gateway.dialects.form import Answer, Delta, Opaque, Prompt, Reasoning, Refusal, Text, Turn
+from turnout_gateway.dialects.marks import Marker
 from turnout_gateway.dialects.sse import Splitter
 from turnout_gateway.dialects.transcript import Transcript
 from turnout_gateway.rpc import turnout_pb2 as pb
@@ -39,7 +40,7 @@ class Chunks:
     def __init__(self, routing: pb.Routing) -> None:
         self._routing = routing
         self._splitter = Splitter()
-        self._reader = chat.CHAT.reader(Audience({}, Prompt(), "", "", 0))
+        self._reader = chat.CHAT.reader(Audience({}, Prompt(), Marker(""), "", 0))
         self._transcript = Transcript()
         self._signed: list[pb.SignedReasoning] = []
         self._last: Json = {}

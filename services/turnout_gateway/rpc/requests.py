@@ -35,7 +35,7 @@ def chat_body(request: pb.CompleteRequest, *, stream: bool) -> bytes:
 
 def feedback_body(request: pb.FeedbackRequest) -> bytes:
     names = [name for name in request.DESCRIPTOR.fields_by_name if name != "trace_id"]
-    return encode({"trace_id": request.trace_id} | _set_fields(request, *names))
+    return encode(_given(trace_id=request.trace_id) | _set_fields(request, *names))
 
 
 def _message(message: pb.Message, path: str) -> Json:

@@ -186,7 +186,7 @@ class Decision(_message.Message):
     def __init__(self, model: _Optional[str] = ..., fallback_chain: _Optional[_Iterable[str]] = ..., reason: _Optional[str] = ..., rule_id: _Optional[str] = ..., intent: _Optional[str] = ..., intent_vector: _Optional[_Mapping[str, float]] = ..., probabilities: _Optional[_Mapping[str, float]] = ..., ineligible: _Optional[_Mapping[str, str]] = ..., application: _Optional[str] = ...) -> None: ...
 
 class FeedbackRequest(_message.Message):
-    __slots__ = ("trace_id", "quality_score", "redundancy_score", "event", "dwell_ms", "event_id", "timestamp")
+    __slots__ = ("trace_id", "quality_score", "redundancy_score", "event", "dwell_ms", "event_id", "timestamp", "session_id")
     TRACE_ID_FIELD_NUMBER: _ClassVar[int]
     QUALITY_SCORE_FIELD_NUMBER: _ClassVar[int]
     REDUNDANCY_SCORE_FIELD_NUMBER: _ClassVar[int]
@@ -194,6 +194,7 @@ class FeedbackRequest(_message.Message):
     DWELL_MS_FIELD_NUMBER: _ClassVar[int]
     EVENT_ID_FIELD_NUMBER: _ClassVar[int]
     TIMESTAMP_FIELD_NUMBER: _ClassVar[int]
+    SESSION_ID_FIELD_NUMBER: _ClassVar[int]
     trace_id: str
     quality_score: float
     redundancy_score: float
@@ -201,7 +202,8 @@ class FeedbackRequest(_message.Message):
     dwell_ms: float
     event_id: str
     timestamp: str
-    def __init__(self, trace_id: _Optional[str] = ..., quality_score: _Optional[float] = ..., redundancy_score: _Optional[float] = ..., event: _Optional[str] = ..., dwell_ms: _Optional[float] = ..., event_id: _Optional[str] = ..., timestamp: _Optional[str] = ...) -> None: ...
+    session_id: str
+    def __init__(self, trace_id: _Optional[str] = ..., quality_score: _Optional[float] = ..., redundancy_score: _Optional[float] = ..., event: _Optional[str] = ..., dwell_ms: _Optional[float] = ..., event_id: _Optional[str] = ..., timestamp: _Optional[str] = ..., session_id: _Optional[str] = ...) -> None: ...
 
 class FeedbackReply(_message.Message):
     __slots__ = ()

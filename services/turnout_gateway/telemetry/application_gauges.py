@@ -57,7 +57,7 @@ class ApplicationGauges:
         for name, application in config.applications.items():
             self._set_policy(application)
             self._set_evidence(application, Scope(config, shared, name))
-            self._set_books(name, self._accounts(name, day - 1), today[name])
+            self._set_books(name, today[name])
         joins = grouped(summed(today.values()), Join, lambda result: result)
         for result in JOIN_RESULTS:
             metrics.today_joins.labels(result).set(joins.get(result, Join()).traces)
@@ -80,6 +80,8 @@ class ApplicationGauges:
     def _set_evidence(self, application: Application, scope: Scope) -> None:
         metrics, name, estimates = self._metrics, application.name, evidence_of(scope)
         _set_interval(metrics.saving, estimates.saving, name)
+        if estimates.saving:
+            metrics.saving_ratio.labels(name).set(estimates.saving.value)
         _set_interval(metrics.quality, estimates.quality, name)
         for model in estimates.models:
             if model.model in application.models:
@@ -88,15 +90,11 @@ class ApplicationGauges:
                 if model.cost_usd is not None:
                     metrics.model_cost.labels(name, model.model).set(model.cost_usd)
 
-    def _set_books(self, name: str, yesterday: Counts, today: Counts) -> None:
+    def _set_books(self, name: str, today: Counts) -> None:
         metrics, books = self._metrics, savings(today)
         for chooser in books.__struct_fields__:
             metrics.today_cost.labels(name, chooser).set(getattr(books, chooser).cost_usd)
             metrics.today_baseline_cost.labels(name, chooser).set(getattr(books, chooser).baseline_cost_usd)
-        both = savings(yesterday).routed, books.routed
-        baseline_usd = sum(money.baseline_cost_usd for money in both)
-        saved_usd = sum(money.saving_usd for money in both)
-        metrics.saving_ratio.labels(name).set(saved_usd / baseline_usd if baseline_usd else 0)
 
 
 def _set_interval(gauge: Gauge, interval: Interval | None, *labels: str) -> None:

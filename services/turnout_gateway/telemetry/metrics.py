@@ -99,7 +99,7 @@ class Metrics:
         )
         self.baseline_cost = counter(
             "router_baseline_cost_usd_total",
-            "The answers' usage at the baseline's prices, in dollars.",
+            "From tokens alone: the answers at the baseline's prices, with its cache warm, in dollars.",
             "application",
         )
         self.estimated = counter(
@@ -183,7 +183,7 @@ class Metrics:
         # Saving and quality
         self.saving_ratio = by_application(
             "router_cost_saving_ratio",
-            "Net share saved on routed requests today and yesterday (UTC), at the baseline's prices.",
+            "One less the bill over the baseline's for the same episodes; absent without enough evidence.",
         )
         self.today_cost = by_application(
             "router_today_cost_usd",
@@ -191,11 +191,13 @@ class Metrics:
             "chooser",
         )
         self.today_baseline_cost = by_application(
-            "router_today_baseline_cost_usd", "Today's answers at the baseline's prices.", "chooser"
+            "router_today_baseline_cost_usd",
+            "From tokens alone: today's answers at the baseline's prices, with its cache warm.",
+            "chooser",
         )
         self.saving = by_application(
             "router_saving_estimate_ratio",
-            "The saving on randomised traffic, with its 95% interval.",
+            "The same saving, with its 95% interval.",
             "bound",
         )
         self.quality = by_application(

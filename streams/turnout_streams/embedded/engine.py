@@ -10,7 +10,7 @@ import msgspec
 import structlog
 
 from turnout.config.load import Config
-from turnout.domain.events import Escalation, Outcome, SignalEvent, Stay
+from turnout.domain.events import Escalation, Outcome, SignalEvent, Stay, Task
 from turnout.domain.ids import trace_prefix
 from turnout.domain.times import DAY_MS, HOUR_MS
 from turnout.pipeline.driver import Driver, Rejected, SetAside
@@ -92,7 +92,7 @@ class Engine:
         for command in news.commands:
             self._fold(command)
         with self._database.transaction():
-            events = [event for event in inputs if not isinstance(event, Stay | Command)]
+            events = [event for event in inputs if not isinstance(event, Stay | Task | Command)]
             self._database["partition"].fetch(key for event in events for key in keys_read_for(event))
             for event in events:
                 for result in self._driver.take(event, [event], now_ms):
@@ -103,6 +103,8 @@ class Engine:
             for entry in inputs:
                 if isinstance(entry, Stay):
                     self._store_session(entry.conversation, entry, now_ms)
+                elif isinstance(entry, Task):
+                    self._store_session(entry.session, entry, now_ms)
                 elif isinstance(entry, Command):
                     self._store_command(entry, news)
                     update = update or isinstance(entry, WarmStart)
@@ -119,7 +121,7 @@ class Engine:
             self._store_session(effect.session, effect, now_ms)
             news.escalations.append(effect)
 
-    def _store_session(self, name: str, event: Stay | Escalation, now_ms: int) -> None:
+    def _store_session(self, name: str, event: Stay | Task | Escalation, now_ms: int) -> None:
         key = f"{now_ms // HOUR_MS:08d}/{type(event).__name__}/{name}"  # old hours go in one cut
         self._database["sessions"].put(key, msgspec.json.encode(event))
 

@@ -14,7 +14,7 @@ from turnout.config.auth import ApiKey
 from turnout.config.load import Config
 from turnout.config.settings import ApplicationSettings
 from turnout.domain.errors import Unavailable
-from turnout.domain.events import Outcome, RequestEvent, ResponseEvent, SignalEvent, Stay
+from turnout.domain.events import Outcome, RequestEvent, ResponseEvent, SignalEvent, Stay, Task
 from turnout.domain.ids import Keyring
 from turnout.feedback.intake import Accepted
 from turnout.pipeline.driver import SetAside
@@ -85,7 +85,7 @@ class EmbeddedTransport:
     def reconfigure(self, config: Config) -> None:
         self._config = config
 
-    def emit(self, event: RequestEvent | ResponseEvent | Stay) -> None:
+    def emit(self, event: RequestEvent | ResponseEvent | Stay | Task) -> None:
         self._backlog.add(event)
 
     async def submit_feedback(self, feedback: Sequence[Accepted]) -> None:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import msgspec
 
 from turnout.config.kafka import KafkaSettings
-from turnout.domain.events import Escalation, Outcome, RequestEvent, Stay
+from turnout.domain.events import Escalation, Outcome, RequestEvent, Stay, Task
 from turnout.domain.ids import partition_key, scoped
 from turnout.domain.times import DAY_MS, HOUR_MS
 from turnout.policy.records import TALLY_DAYS
@@ -104,6 +104,8 @@ def partition_of(trace_id: str, partitions: int) -> int:
 def message_for(event: Outgoing | Outcome | Escalation, partitions: int) -> Message:
     if isinstance(event, Stay):
         return Message("sessions", 0, f"stay/{event.conversation}".encode(), _encode(event))
+    if isinstance(event, Task):
+        return Message("sessions", 0, f"task/{event.session}".encode(), _encode(event))
     if isinstance(event, Escalation):
         return Message("sessions", 0, f"escalation/{event.session}".encode(), _encode(event))
     topic = {RequestEvent: "requests", Outcome: "outcomes"}.get(type(event), "responses")

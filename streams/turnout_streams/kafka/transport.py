@@ -11,7 +11,7 @@ import structlog
 
 from turnout.config.load import Config
 from turnout.domain.errors import ConfigError, Unavailable
-from turnout.domain.events import Outcome, RequestEvent, ResponseEvent, Stay
+from turnout.domain.events import Outcome, RequestEvent, ResponseEvent, Stay, Task
 from turnout.domain.ids import Keyring, trace_parts
 from turnout.feedback.intake import Accepted
 from turnout.pipeline.transport import TransportStatus
@@ -82,7 +82,7 @@ class KafkaTransport:
     def reconfigure(self, config: Config) -> None:
         """The workers read a reload from the control topic."""
 
-    def emit(self, event: RequestEvent | ResponseEvent | Stay) -> None:
+    def emit(self, event: RequestEvent | ResponseEvent | Stay | Task) -> None:
         self._backlog.add(event)
 
     async def submit_feedback(self, feedback: Sequence[Accepted]) -> None:

@@ -2,7 +2,7 @@ import time
 
 import pytest
 
-from tests.support.gateway import eventually, in_thread, two_models
+from tests.support.gateway import SECRET, eventually, in_thread, two_models
 
 QUICK = {"rule_engine": {"rule_update_interval_sec": 0.05}, "routing": {"holdout_rate": 0}}
 OVERRIDE, MODE, ROLLBACK = "/api/v1/intent/override", "/api/v1/policy/mode", "/api/v1/policy/rollback"
@@ -93,8 +93,9 @@ def test_a_rollback_holds_through_updates_and_the_kill_switch_until_learning_res
     )
 
 
+@pytest.mark.usefixtures("seeded")
 def test_last_nights_change_keeps_its_reason_and_can_be_undone(provider, tmp_path, clock):
-    settings = QUICK | {"evolution_agent": {"silent_period_sec": 0}}
+    settings = QUICK | {"secret": SECRET, "evolution_agent": {"silent_period_sec": 0}}
     with in_thread(tmp_path, two_models(provider), settings, ALL_SMALL, clock=clock) as gateway:
 
         def changed():

@@ -1,9 +1,12 @@
 """Two gateways on the real broker."""
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
+from tests.support.clients import Chat
 from tests.support.gateway import eventually, in_thread, two_models, write_config
 from tests.support.kafka import deployment
+from tests.support.provider import Script
 
 RULES = "/api/v1/rules"
 
@@ -20,6 +23,23 @@ def rule(rule_id, **more):
 
 def floor(gateway):
     return gateway.admin.get("/api/v1/config").json()["routing"]["quality_floor"]
+
+
+def assert_a_task_spans(one, two, provider):
+    """A tool loop with no session id is one episode, and a session is rated where it did not run."""
+    for name in ("small", "large"):
+        provider.script(name, Script(tool_calls=[("weather", {"city": "Oslo"})]))
+    with closing(Chat(one.url, "unused")) as here, closing(Chat(two.url, "unused")) as there:
+        here.say("What is the weather?")
+        there.history = here.history
+        for client in (here, there):
+            client.report((id_, "Sunny") for id_, _ in client.answer("auto", tools=True).calls)
+    assert one.trace(there.answer_id)["episode"] == two.trace(here.answer_id)["trace_id"]
+
+    answer = one.chat(headers={"x-session-id": "job"})
+    result = {"session_id": "job", "event": "downstream_success"}
+    eventually(lambda: two.http.post("/feedback", json=result).status_code == 202)
+    assert one.trace(answer, until=lambda trace: trace["signals"])["reward"] == 1
 
 
 def test_a_change_on_one_reaches_the_other_and_both_serve_one_report(provider, tmp_path):
@@ -59,6 +79,8 @@ def test_a_change_on_one_reaches_the_other_and_both_serve_one_report(provider, t
         assert "3 requests cost $0.000060" in report
         assert one.metric("router_today_cost_usd") == two.metric("router_today_cost_usd") == 0.00006
         assert site.json("report", "ledger")["total_usd"] == 0.00006
+
+        assert_a_task_spans(one, two, provider)
 
         worker.kill()
         version = one.admin.get("/api/v1/policy/versions").json()[-1]["version"]

@@ -171,11 +171,12 @@ def test_the_cap_holds_and_outlasts_a_restart(tmp_path, provider):
     assert len(provider.calls_to("small")) == 3
 
 
+@pytest.mark.usefixtures("seeded")
 def test_only_the_sampled_share_is_shadowed(tmp_path, provider):
     with shadowing(tmp_path, provider, sample_rate=0.3, max_in_flight=200) as gateway:
         for _ in range(80):
             gateway.chat()
-    assert 4 <= len(provider.calls_to("small")) <= 48  # about five standard deviations each way
+    assert 16 <= len(provider.calls_to("small")) <= 32  # 24, and two standard deviations each way
 
 
 @pytest.mark.parametrize(

@@ -119,8 +119,8 @@ def test_usage_that_rides_on_a_content_chunk_moves_to_a_last_chunk_of_its_own():
     usage = {"prompt_tokens": 3, "completion_tokens": 1}
     choices = [{"delta": {"content": "Hi"}, "finish_reason": "stop"}]
     call = call_for("chat", "chat", stream=True, stream_options={"include_usage": True})
-    out, _ = relayed(call, event({"choices": choices, "usage": usage}))
-    assert payloads(out) == [{"choices": choices, "usage": None}, {"choices": [], "usage": usage}, "[DONE]"]
+    out, _ = relayed(call, event(chunk := {"id": "c", "choices": choices, "usage": usage}))
+    assert payloads(out) == [chunk | {"usage": None}, chunk | {"choices": []}, "[DONE]"]
 
 
 @pytest.mark.parametrize("fault", ["close", "error", "timeout", "garbage"])

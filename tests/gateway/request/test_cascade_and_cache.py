@@ -2,7 +2,7 @@ import time
 
 import pytest
 
-from tests.support.gateway import two_models
+from tests.support.gateway import trace_id_of, two_models
 from tests.support.provider import Script
 from tests.support.wire import streamed_text
 
@@ -42,12 +42,16 @@ def test_the_cascade_passes_over_an_empty_or_misshapen_answer_and_pays_for_both(
     assert (gateway.trace(answer)["model"], gateway.trace(answer)["status"]) == ("small", "ok")
 
 
+def as_answer_to(again, first):
+    return first.content.replace(trace_id_of(first).encode(), trace_id_of(again).encode())
+
+
 def test_only_an_identical_request_under_the_same_key_is_answered_from_the_cache(start, provider):
     keys = [{"name": name, "key": name} for name in ("one", "two")]
     gateway = start({**CACHE, "auth": {"api_keys": keys, "admin_token": "admin"}})
     provider.script("small", *(Script(text=f"Answer {number}") for number in range(1, 6)))
     first, again = (gateway.chat("Convert 5 km to miles", key="one") for _ in range(2))
-    assert (again.content, again.headers["x-router-reason"]) == (first.content, "cache")
+    assert (again.content, again.headers["x-router-reason"]) == (as_answer_to(again, first), "cache")
     trace = gateway.trace(again)
     assert (trace["cached"], trace["cost_usd"], trace["attempts"]) == (True, 0, [])
     assert trace["baseline_cost_usd"] == pytest.approx(0.0002)
@@ -65,7 +69,11 @@ def test_a_whole_stream_is_cached_and_a_broken_one_is_not(start, provider):
     gateway = start(CACHE)
     provider.script("small", Script(fault="close", fault_after=1), Script(text="Whole"))
     _, whole, again = (gateway.chat(stream=True) for _ in range(3))
-    assert (streamed_text(again), again.content, len(provider.received)) == ("Whole", whole.content, 2)
+    assert (streamed_text(again), again.content, len(provider.received)) == (
+        "Whole",
+        as_answer_to(again, whole),
+        2,
+    )
 
 
 def test_an_answer_leaves_the_cache_when_it_is_old_or_complained_of(start, provider):

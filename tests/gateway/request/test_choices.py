@@ -1,6 +1,8 @@
 """That what the router needs of a request reaches it over HTTP."""
 
-from tests.support.gateway import eventually, in_thread, model, two_models
+import pytest
+
+from tests.support.gateway import SECRET, eventually, in_thread, model, two_models
 
 
 def used(answer):
@@ -41,8 +43,13 @@ def test_the_session_header_keeps_a_conversation_together(start):
     assert (used(second), second.headers["x-router-reason"]) == (used(first), "sticky")
 
 
+@pytest.mark.usefixtures("seeded")
 def test_a_model_that_has_left_the_catalogue_stops_neither_the_start_nor_the_learning(tmp_path, provider):
-    settings = {"rule_engine": {"rule_update_interval_sec": 0.05}, "routing": {"holdout_rate": 0.5}}
+    settings = {
+        "secret": SECRET,
+        "rule_engine": {"rule_update_interval_sec": 0.05},
+        "routing": {"holdout_rate": 0.5},
+    }
     models = [*two_models(provider), model("leaving", provider, 0.0001, capabilities=["greeting"])]
     headers = {"x-user-intent": "greeting"}
 

@@ -132,6 +132,20 @@ def test_a_bad_request_is_refused_by_the_name_of_its_field(client, fields, named
     assert named in caught.value.details()
 
 
+def test_feedback_may_name_a_session_or_the_id_of_an_http_answer(client, gateway):
+    routing = call(client, "Complete", [*client.metadata, ("x-session-id", "job")]).routing
+    answer_id = gateway.chat(key=KEY).json()["id"]
+    for named, trace_id in (({"session_id": "job"}, routing.trace_id), ({"trace_id": answer_id}, answer_id)):
+        request = client.pb.FeedbackRequest(event="downstream_success", **named)
+        client.router.Feedback(request, metadata=client.metadata)
+        assert gateway.trace(trace_id)["reward"] == 1
+    with pytest.raises(grpc.RpcError, match="session_id is unknown") as caught:
+        client.router.Feedback(
+            client.pb.FeedbackRequest(session_id="job", quality_score=1), metadata=[("x-api-key", SMALL_KEY)]
+        )
+    assert caught.value.code() == grpc.StatusCode.NOT_FOUND
+
+
 def test_feedback_on_a_trace_that_does_not_exist_is_refused(client):
     with pytest.raises(grpc.RpcError, match="trace_id") as caught:
         client.router.Feedback(client.pb.FeedbackRequest(trace_id="01" + "0" * 62, event="copy_text"))

@@ -1,7 +1,6 @@
 import re
 from pathlib import Path
 
-import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.gateway import eventually, in_thread, two_models
@@ -52,7 +51,7 @@ def test_the_contracts_metrics_are_there_and_the_deployments_are_gauges():
     assert {"router_route_success_rate_by_model", "router_feedback_received_total"} <= metrics.keys()
 
 
-def test_the_saving_is_that_of_the_books_and_no_caller_adds_a_series(provider, tmp_path):
+def test_an_estimate_is_absent_without_enough_evidence_and_no_caller_adds_a_series(provider, tmp_path):
     def misbehave(number):
         headers = dict.fromkeys(("x-user-intent", "x-user-id", "x-region"), f"caller-{number}")
         gateway.feedback(gateway.chat(headers=headers), event=f"caller-{number}")
@@ -72,7 +71,6 @@ def test_the_saving_is_that_of_the_books_and_no_caller_adds_a_series(provider, t
                 == gateway.metric("router_today_traces", result="unrated")
             )
         )
-        small = gateway.metric("router_route_count_total", model="small")
-        assert gateway.metric("router_cost_saving_ratio") == pytest.approx(0.9 * small / 20)
-        assert small > 10
+        assert not any(name == "router_cost_saving_ratio" for name, *_ in series(gateway))
+        assert gateway.status()["saving"] is None
         assert not any("caller" in label for labels in series(gateway) for label in labels)

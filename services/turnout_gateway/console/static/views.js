@@ -19,7 +19,7 @@ export function figures({ baseline, saving, quality, today, ...evidence }) {
     figure(
       `Saving against ${baseline}`,
       saving && percent(saving.value),
-      saving ? `95% interval: ${range(saving)}, over ${count(evidence.requests)} requests.` : 'It takes requests for model "auto".',
+      saving ? `95% interval: ${range(saving)}, over ${count(evidence.episodes)} episodes.` : 'It takes requests for model "auto".',
       others.length && `Expected at other floors: ${others.join(", ")}.`,
     ),
     figure(
@@ -31,7 +31,7 @@ export function figures({ baseline, saving, quality, today, ...evidence }) {
     figure(
       "Routed today (UTC)",
       dollars(today.routed.cost_usd),
-      `${count(today.routed.requests)} requests, whose tokens cost ${dollars(today.routed.baseline_cost_usd)} at ${baseline}'s prices.`,
+      `${count(today.routed.requests)} requests. From tokens alone, ${baseline} would have billed ${dollars(today.routed.baseline_cost_usd)}.`,
       apart && `Apart from these, ${count(apart)} pinned or named cost ${dollars(today.pinned.cost_usd + today.named.cost_usd)}.`,
     ),
   ];
@@ -105,7 +105,7 @@ export function pipeline(status) {
     Lag: status.kafka_lag == null ? "unknown" : `${count(status.kafka_lag)} messages`,
     Dropped: `${count(status.dropped_events)} events`,
     "Silent period": silent.active && (silent.until ? `until ${time(silent.until)}` : "starts with the first request"),
-    Feedback: status.feedback.fit ? "fit to learn from" : status.feedback.note,
+    Feedback: [status.feedback.fit && "fit to learn from", status.feedback.note].filter(Boolean).join("; "),
     Critic: [critic.state, critic.note].filter(Boolean).join(": "),
   });
 }

@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 
 from turnout_gateway.dialects import openai
-from turnout_gateway.dialects.dialect import Audience, inexpressible
+from turnout_gateway.dialects.dialect import Audience, forwarded, inexpressible
 from turnout_gateway.dialects.errors import BadAnswer, Json, Reported
 from turnout_gateway.dialects.fields import as_object, as_objects, as_text, to_text, without_nulls
 from turnout_gateway.dialects.form import Answer, Finish, Opaque, Part, Reasoning, Refusal, Text, ToolCall
 from turnout_gateway.dialects.marks import Slot, seal, with_luggage
 from turnout_gateway.dialects.tokens import opaque, parts_tokens
 
+ID_PREFIX = "chatcmpl-"
 ANSWER_FIELDS = frozenset(
     {
         "id",
@@ -83,6 +84,10 @@ def arguments_of(function: Json) -> str:
     return to_text(arguments) if isinstance(arguments, dict) else as_text(arguments)
 
 
+def forward(raw: bytes, payload: Json, audience: Audience) -> bytes:
+    return forwarded(raw, payload, state(payload), audience, ID_PREFIX)
+
+
 def state(payload: Json, key: str = "message") -> Iterator[Slot]:
     for choice in as_objects(payload.get("choices")):
         message = as_object(choice.get(key))
@@ -126,12 +131,12 @@ def write(answer: Answer, audience: Audience) -> Json:
 
 
 def head(answer: Answer, audience: Audience, kind: str) -> Json:
-    id_ = answer.id or audience.new_id("chatcmpl-")
+    id_ = audience.answer_id(answer.id, ID_PREFIX)
     return {"id": id_, "object": kind, "created": audience.time_sec, "model": answer.model}
 
 
 def thinking_block(reasoning: Reasoning, audience: Audience) -> Json:
-    return {"type": "thinking", "thinking": reasoning.text, "signature": seal(reasoning, audience.mark)}
+    return {"type": "thinking", "thinking": reasoning.text, "signature": seal(reasoning, audience.marker)}
 
 
 def tool_call_json(call: ToolCall, id_: str) -> Json:

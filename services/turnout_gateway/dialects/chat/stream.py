@@ -19,7 +19,7 @@ from turnout_gateway.dialects.form import (
     Text,
     ToolCall,
 )
-from turnout_gateway.dialects.marks import add_marks
+from turnout_gateway.dialects.marks import add_marks, with_answer_id
 from turnout_gateway.dialects.sse import Event, frame
 from turnout_gateway.dialects.tokens import opaque, text_tokens
 
@@ -118,16 +118,14 @@ class Reader(StreamReader):
         return deltas + self._later
 
     def forward(self, event: Event, payload: Json) -> bytes:
-        changed = self._may_hold_state and add_marks(whole.state(payload, "delta"), self.audience.mark)
-        if payload.get("usage"):
-            if not payload.get("choices"):
-                self._usage_chunk = (
-                    event.raw if payload.get("choices") == [] else frame(payload | {"choices": []})
-                )
-                return b""
-            self._usage_chunk = frame(payload | {"choices": []})
-            return frame(payload | {"usage": None})
-        return frame(payload) if changed else event.raw
+        own = payload.get("id")
+        payload["id"] = self.audience.answer_id(own, whole.ID_PREFIX)
+        changed = self._may_hold_state and add_marks(whole.state(payload, "delta"), self.audience.marker)
+        chunk = (not changed and with_answer_id(event.raw, own, payload["id"])) or frame(payload)
+        if not payload.get("usage"):
+            return chunk
+        self._usage_chunk = chunk if payload.get("choices") == [] else frame(payload | {"choices": []})
+        return frame(payload | {"usage": None}) if payload.get("choices") else b""
 
     def forward_finish(self) -> bytes:
         if not _wants_usage(self.audience):

@@ -10,7 +10,7 @@ MESSAGES = Dialect(
     restore=read_prompt.restore,
     read_answer=answer.read,
     write_answer=answer.write,
-    answer_state=answer.state,
+    forward_answer=answer.forward,
     reader=stream.Reader,
     writer=stream.Writer,
 )

@@ -1,7 +1,7 @@
 """Unstreamed messages."""
 
 from turnout.domain.events import Usage
-from turnout_gateway.dialects.dialect import Audience, inexpressible
+from turnout_gateway.dialects.dialect import Audience, forwarded, inexpressible
 from turnout_gateway.dialects.errors import BadAnswer, Json
 from turnout_gateway.dialects.fields import (
     as_count,
@@ -15,6 +15,7 @@ from turnout_gateway.dialects.form import Answer, Finish, Opaque, Part, Reasonin
 from turnout_gateway.dialects.marks import Slot, seal
 from turnout_gateway.dialects.tokens import opaque
 
+ID_PREFIX = "msg_"
 REDACTED = "redacted"
 """The id of reasoning that came as a `redacted_thinking` block."""
 
@@ -102,8 +103,9 @@ def write_usage(usage: Usage | None) -> Json:
     } | ({"estimated": True} if usage.estimated else {})
 
 
-def state(payload: Json) -> list[Slot]:
-    return [slot for block in as_objects(payload.get("content")) for slot in block_state(block)]
+def forward(raw: bytes, payload: Json, audience: Audience) -> bytes:
+    state = [slot for block in as_objects(payload.get("content")) for slot in block_state(block)]
+    return forwarded(raw, payload, state, audience, ID_PREFIX)
 
 
 def block_state(block: Json) -> list[Slot]:
@@ -123,7 +125,7 @@ def write(answer: Answer, audience: Audience) -> Json:
 
 def begun(answer: Answer, audience: Audience) -> Json:
     return {
-        "id": audience.new_id("msg_"),
+        "id": audience.answer_id(None, ID_PREFIX),
         "type": "message",
         "role": "assistant",
         "model": answer.model,
@@ -150,7 +152,7 @@ def block_of(part: Part, index: int, audience: Audience, *, cut_off: bool = Fals
         case Text() | Refusal():
             return {"type": "text", "text": part.text}
         case Reasoning():
-            return {"type": "thinking", "thinking": part.text, "signature": seal(part, audience.mark)}
+            return {"type": "thinking", "thinking": part.text, "signature": seal(part, audience.marker)}
         case ToolCall():
             arguments = decode_arguments(part.arguments)
             if arguments is None and not cut_off:

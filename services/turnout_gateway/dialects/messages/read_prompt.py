@@ -195,6 +195,7 @@ def _fits_strict_mode(schema: object) -> bool:
 
 
 def restore(body: Json, model: str) -> None:
+    remove_marks([(as_object(body.get("diagnostics")), "previous_message_id")])
     messages, body["messages"] = body["messages"], []
     for message in messages:
         if isinstance(message["content"], list):

@@ -15,7 +15,7 @@ from turnout_gateway.dialects.form import (
     Text,
     ToolCall,
 )
-from turnout_gateway.dialects.marks import add_marks, seal
+from turnout_gateway.dialects.marks import add_marks, seal, with_answer_id
 from turnout_gateway.dialects.messages import answer as whole
 from turnout_gateway.dialects.sse import Event, frame
 from turnout_gateway.dialects.tokens import text_tokens
@@ -91,9 +91,15 @@ class Reader(StreamReader):
 
     def forward(self, event: Event, payload: Json) -> bytes:
         slots = whole.block_state(as_object(payload.get("delta") or payload.get("content_block")))
-        if add_marks(slots, self.audience.mark) or not event.name:  # the SDK skips an event with no name
-            return frame(payload, event.name or "".join(as_text(payload.get("type")).split()))
-        return event.raw
+        raw = None if add_marks(slots, self.audience.marker) else event.raw
+        if payload.get("type") == "message_start":
+            message = as_object(payload.get("message"))
+            own = message.get("id")
+            message["id"] = self.audience.answer_id(own, whole.ID_PREFIX)
+            raw = raw and with_answer_id(raw, own, message["id"])
+        if raw and event.name:  # the SDK skips an event with no name
+            return raw
+        return frame(payload, event.name or "".join(as_text(payload.get("type")).split()))
 
     def forward_finish(self) -> bytes:
         return b"" if self.ended else _event("message_stop")
@@ -141,7 +147,7 @@ class Writer(StreamWriter):
             return b""
         stop = _event("content_block_stop", index=self._index)
         if isinstance(part, Reasoning):
-            return self._delta("signature", signature=seal(part, self.audience.mark)) + stop
+            return self._delta("signature", signature=seal(part, self.audience.marker)) + stop
         if isinstance(part, ToolCall):
             # The SDK would take broken arguments as far as they parse, and the tool would run on those.
             whole.block_of(part, self._index, self.audience, cut_off=self.answer.finish == "length")

@@ -75,7 +75,11 @@ def _check_settings(prompt: Prompt) -> None:
 def _room_tokens(prompt: Prompt, model: Model) -> int:
     """This API demands a limit, so a request without one gets the model's own."""
     limit = model.max_output_tokens or DEFAULT_MAX_TOKENS
-    return max(1, min(limit, model.window_tokens - prompt_tokens(prompt))) if model.window_tokens else limit
+    return (
+        max(1, min(limit, model.window_tokens - prompt_tokens(prompt).whole))
+        if model.window_tokens
+        else limit
+    )
 
 
 def _messages(turns: list[Turn], model: str) -> list[Json]:

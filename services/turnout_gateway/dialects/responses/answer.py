@@ -3,9 +3,9 @@
 from turnout_gateway.dialects import openai
 from turnout_gateway.dialects.dialect import Audience, inexpressible
 from turnout_gateway.dialects.errors import BadAnswer, Json, Reported
-from turnout_gateway.dialects.fields import as_object, as_objects, as_text
+from turnout_gateway.dialects.fields import as_object, as_objects, as_text, encode
 from turnout_gateway.dialects.form import Answer, Opaque, Part, Reasoning, Refusal, Text, ToolCall
-from turnout_gateway.dialects.marks import Slot, seal
+from turnout_gateway.dialects.marks import Slot, add_marks, seal
 from turnout_gateway.dialects.tokens import opaque
 
 # A response repeats these from its request. The values are what it says of a request that set none.
@@ -90,9 +90,22 @@ def thought_in(item: Json) -> str:
     return "\n\n".join(as_text(piece.get("text")) for piece in pieces)
 
 
-def state(response: Json) -> list[Slot]:
-    slots = [slot for item in as_objects(response.get("output")) for slot in item_state(item)]
-    return [(response, "id"), (response, "previous_response_id"), *slots]
+def forward(_: bytes, response: Json, audience: Audience) -> bytes:
+    mark(response, audience)
+    return encode(response)
+
+
+def mark(response: Json, audience: Audience) -> None:
+    response["id"] = id_for(response.get("id"), audience)
+    if response.get("previous_response_id"):
+        response["previous_response_id"] = audience.request.get("previous_response_id")
+    for item in as_objects(response.get("output")):
+        add_marks(item_state(item), audience.marker)
+
+
+def id_for(own: object, audience: Audience) -> str:
+    """It names the answer in feedback, and also comes back as `previous_response_id`."""
+    return audience.marker.marked(audience.answer_id(own, "resp_"))
 
 
 def item_state(item: Json) -> list[Slot]:
@@ -115,7 +128,7 @@ def begun(answer: Answer, audience: Audience) -> Json:
         for key, unset in _ECHOED.items()
     }
     return {
-        "id": audience.new_id("resp_") + audience.mark,
+        "id": id_for(None, audience),
         "object": "response",
         "created_at": audience.time_sec,
         "model": answer.model,
@@ -147,7 +160,7 @@ def item_of(part: Part, index: int, audience: Audience) -> Json:
                 "id": audience.new_id("rs_", index),
                 "summary": summary_of(part),
             }
-            return reasoning | {"encrypted_content": seal(part, audience.mark)}
+            return reasoning | {"encrypted_content": seal(part, audience.marker)}
     raise inexpressible(part)
 
 

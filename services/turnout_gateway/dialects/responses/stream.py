@@ -112,18 +112,23 @@ class Reader(StreamReader):
 
     def forward(self, event: Event, payload: Json) -> bytes:
         self._sequence = as_count(payload.get("sequence_number"))
-        slots = [(payload, "item_id")]
+        slots, names_it = [(payload, "item_id")], False
         if "delta" not in payload:
-            slots += [(payload, "response_id"), (payload, "call_id")]
-            slots += whole.item_state(as_object(payload.get("item")))
-            slots += whole.state(as_object(payload.get("response")))
-        return frame(payload, event.name) if add_marks(slots, self.audience.mark) else event.raw
+            slots += [(payload, "call_id"), *whole.item_state(as_object(payload.get("item")))]
+        if response := as_object(payload.get("response")):
+            whole.mark(response, self.audience)
+            names_it = True
+        if own := payload.get("response_id"):
+            payload["response_id"], names_it = whole.id_for(own, self.audience), True
+        return frame(payload, event.name) if add_marks(slots, self.audience.marker) or names_it else event.raw
 
     def forward_finish(self) -> bytes:
         return b""
 
     def forward_failure(self, error: Refused) -> bytes:
-        response = whole.begun(self.answer, self.audience) | {"id": self.answer.id + self.audience.mark}
+        response = whole.begun(self.answer, self.audience) | {
+            "id": whole.id_for(self.answer.id, self.audience)
+        }
         return _failure(error, response, self._sequence + 1)
 
 
