@@ -54,7 +54,7 @@ def by_application(expression):
 
 
 def test_a_panel_of_applications_figures_keeps_to_those_chosen_and_names_them():
-    assert by_application(QUERIES["cost-and-quality", "stat", "Saving: $application", "A"])
+    assert by_application(QUERIES["cost-and-quality", "stat", "Saving by tokens: $application", "A"])
     for (dashboard, _, title, _), expression in QUERIES.items():
         variable = DASHBOARDS[dashboard]["templating"]["list"][-1]
         name, operator = variable["name"], "=~" if variable.get("multi") else "="

@@ -159,7 +159,7 @@ def test_a_panel_shows_the_chosen_application_alone(site):
         "cost-and-quality", "timeseries", "Quality kept, with its 95% interval: $application", "B"
     ]
     assert [site.prometheus.values(floor, name) for name in ("default", "batch")] == [[0.995], [0.9]]
-    assert site.prometheus.stat("cost-and-quality", "Saved today: $application", "batch") == 0
+    assert site.prometheus.stat("cost-and-quality", "Saved today by tokens: $application", "batch") == 0
 
 
 def test_lag_rises_when_the_workers_stop_and_is_counted_once(site):

@@ -12,6 +12,7 @@ from turnout.domain.ids import NONCE_BYTES
 from turnout.domain.times import DAY_MS, HOUR_MS
 from turnout.pipeline.publisher import Publisher
 from turnout.pipeline.store import MemoryStore
+from turnout.policy.snapshot import GAP_UNITS
 from turnout.routing.router import Router
 from turnout.state.shared import SharedState
 
@@ -24,7 +25,9 @@ LEARN = """
 import pathlib, random, sys
 import msgspec
 from turnout.config.load import load_config
+from turnout.control import WarmStart
 from turnout.events import Usage
+from turnout.learning.graded import Grade, GradedRow, reduce_rows
 from turnout.routing.request import Ask, Caller
 from turnout_cli.replay_loop import Loop
 
@@ -41,11 +44,16 @@ for intent in [*small] * 500:
     loop.signal(request.id, "quality_score", 1 if is_good else -1)
     loop.wait(500)
 loop.update()
+tokens = {"input_tokens": 200, "output_tokens": 100}
+grades = {"small": Grade(quality=0, **tokens), "large": Grade(quality=1, **tokens)}
+rows = [GradedRow(id=1, prompt="", outcomes=grades)] * 100
+evidence = reduce_rows(rows, [decide("contracts").situation] * 100, "large")
 sys.stdout.buffer.write(msgspec.msgpack.encode({
     "store": loop._publisher._store.entries,
     "snapshot": msgspec.json.encode(loop.follower.snapshot),
     "chances": {intent: decide(intent).probabilities.get("small", 0) for intent in small},
     "now_ms": loop.now_ms,
+    "warm_start": msgspec.json.encode(WarmStart(id="w", time_ms=loop.now_ms, source="s", evidence=evidence)),
 }))
 """
 
@@ -58,8 +66,10 @@ def past(tmp_path_factory):
     return past | {"config": load_config(path, {}), "old": msgspec.json.decode(past["snapshot"])}
 
 
-def updated(past, later_ms):
+def updated(past, later_ms, commands=()):
     store, shared = MemoryStore(), SharedState()
+    for command in commands:
+        shared.read_control(command)
     for key, value in past["store"].items():
         store.put(key, value)
     for record in Publisher(store).update(past["config"], shared.control, past["now_ms"] + later_ms):
@@ -91,6 +101,12 @@ def test_the_old_tallies_steer_the_new_learner(past):
     assert (snapshot.estimates.requests, snapshot.estimates.ratings) == (1500, 1500)
     assert snapshot.estimates.saving.value == pytest.approx(old["estimates"]["saving"]["value"], abs=0.001)
     assert snapshot.rules.states["returns"].firings == old["rules"]["states"]["returns"]["firings"]
+
+
+def test_an_old_warm_start_still_says_where_a_model_fails(past):
+    plan = updated(past, 2 * HOUR_MS, [past["warm_start"]]).snapshot("default").plan
+    [contracts] = [each for each in plan.kinds if each.kind[0] == "contracts"]
+    assert contracts.gaps[plan.models.index("small")] / GAP_UNITS < -0.8
 
 
 def test_the_old_tallies_age_out(past):
