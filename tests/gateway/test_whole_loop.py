@@ -57,7 +57,7 @@ def test_feedback_changes_routing_which_outlives_a_kill_and_no_text_is_kept(tmp_
             stream = gateway.openai.chat.completions.create(**asking, stream=True)
             assert "".join(chunk.choices[0].delta.content or "" for chunk in stream) == ANSWER
             assert chance_of_small(gateway, "easy") < 0.15 < 0.6 < chance_of_small(gateway, "hard")
-            for count in range(0, 1000, 100):
+            for count in range(0, 600, 100):
                 rated_traffic(count)
             taught = {intent: chance_of_small(gateway, intent) for intent in SUCCESS}
             assert taught["easy"] > 0.6

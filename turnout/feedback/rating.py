@@ -13,7 +13,7 @@ def is_rating(kind: Kind) -> bool:
 
 
 def uses_the_cap(kinds: Iterable[Kind]) -> bool:
-    """Whether a trace's signals are one user's rating. A downstream result is a server's, and always counts."""
+    """Whether a trace's signals are one user's rating. A server's downstream result always counts."""
     ratings = _RATINGS.intersection(kinds)
     return bool(ratings) and "downstream" not in ratings
 
