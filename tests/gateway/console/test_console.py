@@ -99,7 +99,7 @@ def test_the_chosen_application_is_in_the_address_and_scopes_the_figures(page, s
     chooser, figures = page.get_by_label("Application", exact=True), page.locator("#figures")
     chooser.select_option("batch")
     expect(page).to_have_url(f"{shared_gateway.url}/console?application=batch")
-    for text in ("Saving against small", "The floor is 90.0%", "3 requests, whose tokens"):
+    for text in ("Saving against small", "The floor is 90.0%", "3 requests. From tokens alone"):
         expect(figures).to_contain_text(text)
     expect(page.locator("#rules")).to_contain_text("nightlyapplication is batch")
     page.get_by_label("Prompt").fill("Prove that there are infinitely many primes.")
@@ -108,7 +108,7 @@ def test_the_chosen_application_is_in_the_address_and_scopes_the_figures(page, s
 
     page.go_back()
     expect(chooser).to_have_value("default")
-    for text in ("Saving against large", "The floor is 99.5%", "0 requests, whose tokens"):
+    for text in ("Saving against large", "The floor is 99.5%", "0 requests. From tokens alone"):
         expect(figures).to_contain_text(text)
     expect(page.locator("#rules")).to_contain_text("No rules yet")
     page.get_by_label("Trace id").fill(answers[0].headers["x-router-trace-id"])
