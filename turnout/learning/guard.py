@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from itertools import accumulate
 from typing import NamedTuple
 
 from turnout.domain.learning_rows import POINTS, Surprise
 from turnout.domain.tally import total
 from turnout.learning.quality import Ratings
 from turnout.policy.snapshot import Estimates, NoticeKind
+from turnout.learning.estimates import HALF_WIDTH
 
 CLEAR = 3.7
 """In standard errors. It is high because the tests are made again at every update."""
@@ -37,30 +37,31 @@ def watched(stretches: Sequence[Surprise], news: Surprise) -> tuple[Surprise, ..
 
 
 def fall(model: str, stretches: Sequence[Surprise]) -> Alarm | None:
-    """Whether, back to any point, its ratings lie further under their forecasts than the baseline's beside it."""
-    for since in accumulate(stretches, lambda newer, older: total(Surprise, (newer, older))):
+    """Whether, back to any point, its ratings lie further under their forecasts than the baseline's."""
+    since = Surprise()
+    for stretch in stretches:
+        since = total(Surprise, (since, stretch))
         if min(since.weight, since.squares, since.baseline_weight, since.baseline_squares) > 0:
             shift = (since.surprise / since.weight - since.baseline_surprise / since.baseline_weight) / POINTS
             own, beside = since.weight**2 / since.squares, since.baseline_weight**2 / since.baseline_squares
             if shift < -CLEAR * WIDEST_SD * math.sqrt(1 / own + 1 / beside):
                 message = (
-                    f"the last {own:.0f} ratings of {model} are {-shift:.2f} further below the baseline's than "
-                    "its earlier ones, so its old record is set aside"
+                    f"the last {own:.0f} ratings of {model} are {-shift:.2f} further below the baseline's "
+                    "than its earlier ones, so its old record is set aside"
                 )
                 return Alarm("model_worse", model, message)
     return None
 
 
 def shortfalls(estimates: Estimates, floor: float) -> Iterator[Alarm]:
-    """Of the reported figures, whose intervals are two standard errors to each side."""
     kept, saved = estimates.quality, estimates.saving
-    if kept and kept.value + CLEAR / 2 * (kept.high - kept.value) < floor:
+    if kept and kept.value + CLEAR / HALF_WIDTH * (kept.high - kept.value) < floor:
         message = (
             f"it has kept {kept.value:.1%} of the quality of {estimates.baseline} ({kept.low:.1%} to "
             f"{kept.high:.1%}), under the floor of {floor:.1%}, so no more is given up"
         )
         yield Alarm("under_floor", None, message)
-    if saved and saved.value + CLEAR / 2 * (saved.high - saved.value) < floor - 1:
+    if saved and saved.value + CLEAR / HALF_WIDTH * (saved.high - saved.value) < floor - 1:
         message = (
             f"the bill is {-saved.value:.1%} higher than with {estimates.baseline} alone, so exploring stops"
         )
@@ -68,14 +69,12 @@ def shortfalls(estimates: Estimates, floor: float) -> Iterator[Alarm]:
 
 
 def silences(ratings: Ratings) -> Iterator[Alarm]:
-    """Where only the pleased speak, a worse model is rated less often, and where only the displeased, more."""
+    """Where only the pleased speak, a worse model is rated less often; where only the displeased, more."""
     side = -1 if ratings.mean > 0.5 else 1
     for model, gap, precision in zip(ratings.tables.models, *ratings.of_rates.pooled(), strict=True):
         if side * gap * math.sqrt(precision) > CLEAR and ratings.stretch.lopsided > 0.5:
             signals = "fewer good" if side < 0 else "more bad"
-            yield Alarm(
-                "signal_rates", model, f"{model} gets {abs(gap):.0%} {signals} signals than the baseline"
-            )
+            yield Alarm("signal_rates", model, f"{model} gets clearly {signals} signals than the baseline")
 
 
 def _weight(stretch: Surprise) -> int:

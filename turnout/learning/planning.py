@@ -170,7 +170,7 @@ class Planner:
         )
 
     def _followed(self, clearly_dearer: Flags, dearer_tokens: Flags) -> Flags:
-        """By cell and model. An operator who names a model with a higher list price knows that it costs more."""
+        """By cell and model. Whoever names a model with a higher list price knows that it costs more."""
         tables, doubt = self.tables, 0.0 if self.limits.strict else REFUTED
         allowed_loss = (1 - self.application.quality_floor) * self.levels[:, None]
         holds = self.gaps.mean + doubt * self.gaps.sd >= -allowed_loss

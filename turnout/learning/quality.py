@@ -1,11 +1,11 @@
 """Each model's gap in quality to the baseline, by cell: what ratings and judges observed, and the posterior.
 
-Within a cell, ratings are regressed on the draw less its chance (Robinson's transformation, or action centring):
+Within a cell, ratings are regressed on the draw less its chance (action centring):
 
     rating = level + gap × z + noise          z = [the model was drawn] − its chance against the baseline
 
-z has a mean of 0 whatever the episode and whenever it ran. So neither its difficulty, nor what it was eligible
-for, nor a change in how everyone rates can pass for a gap.
+z has a mean of 0 whatever the episode and whenever it ran. So neither its difficulty, nor the models that
+could take it, nor a change in how everyone rates can pass for a gap.
 """
 
 from dataclasses import dataclass
@@ -151,7 +151,7 @@ def judged(tables: Tables, live: Observed) -> Observed:
 
 
 def levels(tables: Tables, gaps: Floats, *, live: bool) -> Floats:
-    """The baseline's quality by cell, from every model's ratings less its gap, or else from a judge's grades."""
+    """The baseline's quality by cell: from every model's ratings less its gap, or else from a judge's."""
     decided, pairs = tables.decided, tables.pairs
     count, points = (
         decided.ratings.sum(1) * live,
