@@ -1,7 +1,7 @@
-"""Simulated runs of the learner that are long or many, at a hundredth of the whole loop's cost.
+"""Simulated runs of the learner that are long or many.
 
-Sample episodes go once through the router, on every model. A run then draws from them, a batch for each update.
-The policy, the rows of evidence and the learner are the ones that serve. The pipeline between them is left out.
+Sample episodes go once through the router, on every model. A run draws a batch of them for each update. The
+policy, the rows of evidence and the learner are those that serve. The pipeline between them is left out.
 """
 
 import copy
@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from benchmarks.world import Raters, World
+from benchmarks.world import A_FIFTH, Raters, World
 from turnout.config.application import Application
 from turnout.config.load import Config
 from turnout.domain.cells import Kind, part_of
@@ -54,7 +54,7 @@ class Truth(NamedTuple):
     saving: float
     retention: float
     expected_retention: float
-    """Of the policies that were in force, over all the samples. It holds no luck of the draws or of the traffic."""
+    """Of the policies in force, over all the samples. It holds no luck of the draws or of the traffic."""
     estimates: Estimates
 
 
@@ -129,7 +129,7 @@ class Run:
         traffic: Traffic,
         config: Config,
         seed: int,
-        users: Raters = Raters(),
+        users: Raters = A_FIFTH,
         lift: Callable[[int], float] = lambda _: 0.0,
         warm_start: WarmStart | None = None,
     ) -> None:

@@ -1,6 +1,6 @@
 """Whether the floor holds and the reported figures are true, in simulated worlds and on graded sets.
 
-Usage: python -m benchmarks.promises (floor | coverage) [--data DATA] [--seeds N] [--floor F] [--only WORD ...]
+Usage: python -m benchmarks.promises (floor | coverage) [--data DATA] [--floor F] [--only WORD ...]
 
 DATA has a folder for each set, with `dev.jsonl.gz` and `models.yaml`. Without it, only the worlds are run.
 """
@@ -22,7 +22,7 @@ from turnout.state.commands import WarmStart
 from turnout_lab.replay.loop import START_MS, Loop
 
 CALIBRATION = 500
-"""The prompts of a warm start in a world. On a set it is a random half of the rows, and the rest are the traffic."""
+"""The prompts of a warm start in a world. On a set it is a random half, and the rest are the traffic."""
 Runs = Callable[[int, bool], Run]
 """From a seed, and whether the start is warm."""
 
@@ -60,10 +60,18 @@ def runs_on_set(folder: Path, floor: float) -> Runs:
 def floor_rows(runs: Runs, seeds: range, stops: Sequence[int]) -> Iterator[str]:
     for warm in (False, True):
         truths = [[run.until(stop) for stop in stops] for run in (runs(seed, warm) for seed in seeds)]
-        kept = (statistics.fmean(each.expected_retention for each in stop) for stop in zip(*truths, strict=True))
+        kept = (
+            statistics.fmean(each.expected_retention for each in stop) for stop in zip(*truths, strict=True)
+        )
         worst = min(each[-1].retention for each in truths)
         saved = statistics.fmean(each[-1].saving for each in truths)
-        yield " | ".join(["warm" if warm else "cold", *(f"{100 * each:.2f}" for each in (*kept, worst)), f"{100 * saved:.1f}"])
+        yield " | ".join(
+            [
+                "warm" if warm else "cold",
+                *(f"{100 * each:.2f}" for each in (*kept, worst)),
+                f"{100 * saved:.1f}",
+            ]
+        )
 
 
 def coverage_rows(runs: Runs, seeds: range, stops: Sequence[int]) -> Iterator[str]:
@@ -88,14 +96,18 @@ def _covered(reports: Sequence[tuple[Interval | None, float]]) -> str:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("table", choices=["floor", "coverage"])
     parser.add_argument("--data", type=Path)
     parser.add_argument("--seeds", type=int)
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--floor", type=float, default=0.995)
     parser.add_argument("--stops", type=int, nargs="+", help="the numbers of requests after which to measure")
-    parser.add_argument("--only", nargs="+", default=[""], help="only the worlds and sets whose names hold one of these")
+    parser.add_argument(
+        "--only", nargs="+", default=[""], help="only the worlds and sets whose names hold one of these"
+    )
     options = parser.parse_args()
     if options.table == "floor":
         rows, seeds, stops = floor_rows, options.seeds or 10, options.stops or [500, 3000, 100_000]
@@ -106,7 +118,11 @@ def main() -> None:
     print(f"| World or set | {' | '.join(columns)} |\n{'|---' * (len(columns) + 1)}|")
     for name in [*WORLDS, *(BASELINES if options.data else ())]:
         if any(word in name for word in options.only):
-            runs = runs_in_world(name, options.floor) if name in WORLDS else runs_on_set(options.data / name, options.floor)
+            runs = (
+                runs_in_world(name, options.floor)
+                if name in WORLDS
+                else runs_on_set(options.data / name, options.floor)
+            )
             for line in rows(runs, range(options.first_seed, options.first_seed + seeds), stops):
                 print(f"| {name} | {line} |", flush=True)
 

@@ -68,21 +68,20 @@ def worlds(seeds: range) -> Iterator[str]:
             truths.append(world.run(3000))
             world.loop.update()
             reports.append(world.snapshot.estimates)
-        shown, kept = (
-            [each.saving.value for each in reports if each.saving],
-            [each.retention for each in truths],
+        shown = [each.saving.value for each in reports if each.saving]
+        kept, pairs = [each.retention for each in truths], list(zip(reports, truths, strict=True))
+        cells = (
+            f"{statistics.fmean(each.saving for each in truths):.1%}",
+            f"{statistics.fmean(shown):.1%}" if shown else "none",
+            f"{statistics.fmean(kept):.1%} | {min(kept):.1%}",
+            sum(is_wrong(report.saving, truth.saving) for report, truth in pairs),
+            sum(is_wrong(report.quality, truth.retention) for report, truth in pairs),
         )
-        pairs = list(zip(reports, truths, strict=True))
-        yield (
-            f"| {name} | {statistics.fmean(each.saving for each in truths):.1%} | "
-            f"{f'{statistics.fmean(shown):.1%}' if shown else 'none'} | {statistics.fmean(kept):.1%} | {min(kept):.1%} | "
-            f"{sum(is_wrong(report.saving, truth.saving) for report, truth in pairs)} | "
-            f"{sum(is_wrong(report.quality, truth.retention) for report, truth in pairs)} |"
-        )
+        yield f"| {name} | {' | '.join(map(str, cells))} |"
 
 
 def agent(seeds: range) -> Iterator[str]:
-    yield "| Floor | Tasks | On the truly cheaper model | On the one that is dearer by the task | Saved so far |"
+    yield "| Floor | Tasks | On the cheaper model | On the one dearer by the task | Saved so far |"
     for floor in (0.95, 0.995):
         start = runs_in_world("calls more", floor)
         runs = [start(seed, False) for seed in seeds]

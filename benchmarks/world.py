@@ -49,6 +49,7 @@ def raters(rate: float = 0.2, *, wrong: float = 0.0, kind: Kind = "quality_score
     return Raters(rate, rate, wrong, kind)
 
 
+A_FIFTH = Raters()
 COPIERS, COMPLAINERS = Raters(0.2, 0, kind="copy_text"), Raters(0, 0.2, kind="downstream")
 
 
@@ -132,7 +133,7 @@ class World:
         tasks: Qualities | Sequence[Task],
         seed: int,
         *,
-        users: Raters = Raters(),
+        users: Raters = A_FIFTH,
         floor: float = 0.995,
         holdout_rate: float = 0.02,
         per_update: int = 300,
@@ -224,7 +225,7 @@ class World:
         return request.id
 
     def lengths(self, task: Task) -> list[list[float]]:
-        """For each of the baseline's calls, how long the answers are of as many as any model takes in its place."""
+        """For each of the baseline's calls, the answers' lengths of as many as any model needs for it."""
         most = max([1, *task.more_calls.values()])
         return [
             [self._chance.expovariate(1) for _ in range(most)]

@@ -1,4 +1,4 @@
-"""Simulated worlds in which a learner can go wrong. Each is the arguments of a `World`, and every figure is made up."""
+"""Simulated worlds in which a learner can go wrong. Each is the arguments of a `World`."""
 
 from typing import Any
 
@@ -51,7 +51,7 @@ WORLDS: dict[str, dict[str, Any]] = {
     },
     # `medium` is as good at a fifth of the price, and writes eight times as much.
     "writes more": {"tasks": [Task("essay", {"large": 0.8, "medium": 0.8}, more_output={"medium": 8})]},
-    # Both are as good. `small` is truly cheaper, and `medium` takes three times the calls, each on a longer prompt.
+    # Both are as good. `small` is truly cheaper, and `medium` takes three times the calls.
     "calls more": {
         "tasks": [
             Task(

@@ -2,9 +2,9 @@
 
     expected loss + margin × its standard error ≤ the allowance
 
-At a price λ for money in quality, each class of episodes favours the model with the best gap − λ × cost. Another
-model's chance falls as its shortfall grows against the doubt about it, as in Thompson sampling. Exploring takes its
-part of the allowance first. Each λ's plan is then scaled down until it fits the rest, and the cheapest is taken.
+At a price λ for money in quality, each class of episodes favours the model with the best gap − λ × cost.
+Another's chance falls as its shortfall grows against the doubt about it, as in Thompson sampling. Exploring
+takes its part of the allowance first. Each λ's plan is then made to fit the rest, and the cheapest is taken.
 """
 
 import math
@@ -62,13 +62,20 @@ class Problem:
             tried, plans = soft[binding] * ~is_best[binding], np.concatenate([hard, soft])
             tried *= _reach(self._loss(tried[None]), EXPLORING * allowance)
         plans = plans * (1 - tried.sum(-1, keepdims=True) / self.most)
-        plans *= _reach(self._loss(plans), allowance - max(self._loss(tried[None])[0], 0))[:, None, None]
+        plans = self._fitted(plans, allowance - max(self._loss(tried[None])[0], 0))
         savings = (plans * self.weight[:, None] * (self._home_cost - self.cost)).sum((-2, -1))
         shares = tried + plans[savings.argmax()]
         return np.asarray(shares + self._is_home * (1 - shares.sum(-1, keepdims=True)))
 
+    def _fitted(self, plans: Floats, allowance: float) -> Floats:
+        """Each plan scaled down, and then taken as far as fits toward the next. The loss is convex."""
+        loss = self._loss(plans)
+        scaled, spent = plans * _reach(loss, allowance)[:, None, None], np.minimum(loss, allowance)
+        further = _reach(loss[1:] - spent[:-1], allowance - spent[:-1])[:, None, None]
+        return np.concatenate([scaled, scaled[:-1] + further * (plans[1:] - scaled[:-1])])
+
     def _loss(self, plans: Floats) -> Floats:
-        """With its margin. A gain pays for losses elsewhere only as far as it lies beyond a margin of its own."""
+        """With its margin. A gain pays for losses elsewhere only beyond a margin of its own."""
         weights, gap = (
             plans * self.weight[:, None],
             np.minimum(self.gap, (self.gap - MARGIN * self.sd).clip(0)),
@@ -85,7 +92,7 @@ class Problem:
 
     @cached_property
     def _plans(self) -> tuple[Floats, Floats, Flags]:
-        """At each λ: the shares that move if only the best model may take any, and if all may; and the best."""
+        """At each λ: the shares that move if only the best model may take any, and if all may; the best."""
         away = ~self._is_home
         is_open = self._is_home | self.allowed & (self.cost < self._home_cost)
         score = np.where(is_open, self.gap * away - PRICES[:, None, None] * self.cost, -np.inf)
@@ -103,6 +110,6 @@ class Problem:
         return np.asarray(plans * np.minimum(1, self.most / (plans.sum(-1, keepdims=True) + 1e-12)))
 
 
-def _reach(loss: Floats, allowance: float) -> Floats:
+def _reach(loss: Floats, allowance: Floats | float) -> Floats:
     """How much of each plan fits."""
     return np.where(loss <= allowance, 1, allowance / loss.clip(1e-12))

@@ -65,7 +65,7 @@ def log_work(tables: Tables) -> Posterior:
 
 
 def costs_of(tables: Tables, work: Posterior, application: Application) -> Costs:
-    """At today's prices. Until a model has had a cell's episodes, it is taken to cache as the baseline would."""
+    """At today's prices. A model that has had none of a cell's episodes caches as the baseline would."""
     decided, prices = tables.decided, [application.models[name].prices for name in tables.models]
     rates = (
         np.array([[each.input, each.cached_input, each.cache_write, each.output] for each in prices]).T / 1000

@@ -61,7 +61,7 @@ def _baseline_bill(tables: Tables) -> tuple[float, float]:
 
 
 def _saving(bill: float, baseline_bill: float, margin: float) -> Interval | None:
-    """The margin is on the logarithm of what the moved episodes would have cost, so it must be small to hold."""
+    """The margin is linear in the logarithm of the moved episodes' work, so it holds only while small."""
     value, high, low = (saving(bill, max(baseline_bill + sign * margin, 0.0)) for sign in (0, 1, -1))
     if value is None or high is None or low is None or margin > baseline_bill / 2:
         return None

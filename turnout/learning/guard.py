@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from turnout.domain.learning_rows import POINTS, Surprise
 from turnout.domain.tally import total
+from turnout.learning.estimates import HALF_WIDTH
 from turnout.learning.quality import Ratings
 from turnout.policy.snapshot import Estimates, NoticeKind
-from turnout.learning.estimates import HALF_WIDTH
 
 CLEAR = 3.7
 """In standard errors. It is high because the tests are made again at every update."""

@@ -250,7 +250,7 @@ class _Update:
         return "; ".join(filter(None, notes))
 
     def _new_retreats(self) -> Iterable[str]:
-        """A notice keeps its id while its cause lasts, and for an hour at least, so that none is sent twice."""
+        """A notice keeps its id while its cause lasts, and for an hour at least, so none is sent twice."""
         causes, now_ms = {alarm[:2] for alarm in self._alarms}, self._now_ms
         kept = [
             each

@@ -23,7 +23,7 @@ from turnout.policy.cold import least_baseline
 from turnout.policy.snapshot import GAP_UNITS, KindPlan
 
 REFUTED = 2.0
-"""The standard errors by which a suggested model must fall short of the floor, or cost more, to be dropped."""
+"""The standard errors by which a suggestion must fall short of the floor, or cost more, to be dropped."""
 MAX_CLASSES = 2000
 """The least busy beyond these are routed as the rest of their kind is, or as if new."""
 

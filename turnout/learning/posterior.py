@@ -2,11 +2,12 @@
 
 For each model, apart from the others:
 
-    effect(cell) = prior(cell) + model + kind + part        model ~ N(0, τ₀²), kind ~ N(0, τ₁²), part ~ N(0, τ₂²)
+    effect(cell) = prior(cell) + model + kind + part
+    model ~ N(0, τ₀²), kind ~ N(0, τ₁²), part ~ N(0, τ₂²)
     observed(cell) ~ N(effect(cell), 1 / precision(cell))
 
-One pass up the tree and one down solve it (Gelman and others, Bayesian Data Analysis, chapter 5). How far kinds
-differ, τ₁, is itself estimated: by its posterior mean square over a few multiples of its prior value.
+One pass up the tree and one down solve it (Gelman and others, Bayesian Data Analysis, chapter 5). How far
+kinds differ, τ₁, is itself estimated: by its posterior mean square over a few multiples of its prior value.
 """
 
 from dataclasses import dataclass, replace

@@ -10,7 +10,7 @@ PRIOR_GAP, PRIOR_GAP_SD = -0.2, 0.2
 MARGIN = 0.5
 """The standard errors by which the expected loss must stay inside the allowance."""
 LEAST_BASELINE = 0.05
-"""With the holdout. Every comparison rests on the baseline, so it keeps this share of each kind of episode."""
+"""With the holdout. Every comparison rests on the baseline, so it keeps this share of each class."""
 MOST_UNPROVEN = 0.1
 """The most episodes that explore until there are grounds to learn from, however low the floor."""
 MOST_RIVALS = 4
@@ -37,7 +37,7 @@ def least_baseline(application: Application) -> float:
 
 
 def _cheaper(application: Application, situation: Situation, home: str) -> list[str]:
-    """The cheapest first. A tool loop mostly reads its own prompt again, so there the cached price must be too."""
+    """The cheapest first. A tool loop mostly rereads its prompt, so its cached price counts too."""
     limits = [application.models[name] for name in (home, situation.baseline)]
     models = [
         model

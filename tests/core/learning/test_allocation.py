@@ -61,12 +61,14 @@ def test_with_no_doubt_the_saving_is_near_that_of_the_exact_knapsack():
         posed, allowance = random_problem(seed, models=2, sd=0), 0.03
         saves, loses = posed.weight * (posed.cost[:, 0] - posed.cost[:, 1]), -posed.weight * posed.gap[:, 1]
         best, left = 0.0, allowance
-        for index in sorted(np.flatnonzero(posed.allowed[:, 1] & (saves > 0)), key=lambda at: loses[at] / saves[at]):
+        for index in sorted(
+            np.flatnonzero(posed.allowed[:, 1] & (saves > 0)), key=lambda at: loses[at] / saves[at]
+        ):
             part = 1 if loses[index] <= left else left / loses[index]
             best, left = best + part * saves[index], left - part * loses[index]
         shortfalls.append(1 - posed.solve(allowance)[:, 1] @ saves / best)
     assert min(shortfalls) >= -1e-9
-    assert np.mean(shortfalls) < 0.05
+    assert np.mean(shortfalls) < 0.02
 
 
 def test_an_untried_model_is_explored_beside_a_cheaper_one_that_is_known_to_be_worse():

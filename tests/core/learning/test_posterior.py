@@ -1,4 +1,4 @@
-"""The two passes over the tree, against conditioning one joint normal distribution on all that was observed."""
+"""The two passes over the tree, against conditioning one joint normal distribution on what was seen."""
 
 import numpy as np
 import pytest

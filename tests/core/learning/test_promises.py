@@ -6,7 +6,15 @@ from statistics import fmean
 import pytest
 
 from benchmarks.promises import is_wrong, runs_in_world, shows_a_false_saving
-from benchmarks.simulations import GRADED, TWO, flood, ratings_until_retreat, requests_until_found, share_of, table_of
+from benchmarks.simulations import (
+    GRADED,
+    TWO,
+    flood,
+    ratings_until_retreat,
+    requests_until_found,
+    share_of,
+    table_of,
+)
 from benchmarks.world import Task, World, raters
 from benchmarks.worlds import TOOLS, WORLDS
 
@@ -21,7 +29,9 @@ def truths(name, floor, warm=False):
 
 
 @pytest.mark.parametrize(("floor", "warm"), [(0.995, False), (0.95, False), (0.995, True)])
-@pytest.mark.parametrize("name", ["plain", "eligibility", "drifting ratings", "pleased raters", "displeased raters"])
+@pytest.mark.parametrize(
+    "name", ["plain", "eligibility", "drifting ratings", "pleased raters", "displeased raters"]
+)
 def test_the_floor_holds_from_the_first_requests(name, floor, warm):
     for stop in zip(*truths(name, floor, warm), strict=True):
         assert fmean(each.expected_retention for each in stop) >= floor - 0.001
@@ -93,7 +103,9 @@ def test_exploring_stops_when_nobody_rates_and_one_rating_starts_it_again():
 
 @pytest.mark.parametrize("lift", [-0.2, 0.2])
 def test_a_change_in_everyones_ratings_blames_no_model(lift):
-    world = World(table_of(TWO, (0.75, 0.69)), 0, floor=0.95, users=raters(1), lift=lambda count: lift * (count > 2500))
+    world = World(
+        table_of(TWO, (0.75, 0.69)), 0, floor=0.95, users=raters(1), lift=lambda count: lift * (count > 2500)
+    )
     world.run(5000)
     known = world.snapshot.plan.kinds[0]
     assert abs(known.gaps[1] + 60) < 2.5 * known.sds[1] < 60
@@ -136,7 +148,9 @@ def test_one_user_who_floods_ratings_does_not_move_the_policy():
 
 def test_quality_clearly_under_the_floor_is_a_retreat():
     rules = [{"id": "all", "action": {"model": "small"}}]
-    world = World(table_of(TWO, (0.9, 0.5)), 0, users=raters(1), rules=rules, silent_sec=3600, holdout_rate=0.1)
+    world = World(
+        table_of(TWO, (0.9, 0.5)), 0, users=raters(1), rules=rules, silent_sec=3600, holdout_rate=0.1
+    )
     world.run(1200)
     (notice,) = world.snapshot.notices
     assert notice.kind == "under_floor"

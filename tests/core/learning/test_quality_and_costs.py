@@ -23,7 +23,13 @@ MEDIUM = 1
 def episodes(model, chance, count, good=0, bad=0, **each):
     """`chance` is that of `medium`, and `each` holds one episode's tokens and money."""
     request = replace(REQUEST, model=model, probabilities={"large": 1 - chance, "medium": chance})
-    rated = {"ratings": good + bad, "points": good * POINTS, "point_squares": good * POINTS**2, "good": good, "bad": bad}
+    rated = {
+        "ratings": good + bad,
+        "points": good * POINTS,
+        "point_squares": good * POINTS**2,
+        "good": good,
+        "bad": bad,
+    }
     sums = {name: round(count * value) for name, value in each.items()}
     return episode_rows(request, Decided(episodes=count, requests=count, **rated, **sums))
 
@@ -37,7 +43,9 @@ def test_the_worked_example_of_the_method_page():
     tables, cell = tables_of(episodes("large", 0.2, 2000, 320, 80), episodes("medium", 0.2, 500, 75, 25))
     observed = Ratings(tables).observed(1)
     assert observed.gap[cell, MEDIUM] == pytest.approx(0.75 - 0.80)
-    assert observed.precision[cell, MEDIUM] ** -0.5 == pytest.approx(np.sqrt(0.19 / 100 + 0.16 / 400), rel=0.01)
+    assert observed.precision[cell, MEDIUM] ** -0.5 == pytest.approx(
+        np.sqrt(0.19 / 100 + 0.16 / 400), rel=0.01
+    )
     gaps = gaps_of(tables, observed)
     assert (gaps.mean[cell, MEDIUM], gaps.sd[cell, MEDIUM]) == pytest.approx((-0.056, 0.047), abs=0.001)
 
@@ -51,7 +59,8 @@ def test_a_rise_in_everyones_ratings_while_the_shares_change_is_no_gap():
 
 def test_episodes_that_a_model_could_not_take_say_nothing_of_it():
     hard = episode_rows(
-        replace(REQUEST, model="large", probabilities={"large": 1.0}), Decided(1000, ratings=1000, points=300 * POINTS)
+        replace(REQUEST, model="large", probabilities={"large": 1.0}),
+        Decided(1000, ratings=1000, points=300 * POINTS),
     )
     tables, cell = tables_of(episodes("large", 0.5, 100, 90, 10), episodes("medium", 0.5, 100, 75, 25), hard)
     assert Ratings(tables).of_ratings.gap[cell, MEDIUM] == pytest.approx(-0.15)
@@ -64,16 +73,26 @@ def test_a_loss_that_pleased_raters_hide_is_found_from_how_often_they_rate():
     )
     ratings = Ratings(tables)
     assert ratings.of_ratings.gap[cell, MEDIUM] == pytest.approx(17_500 / 19_000 - 20 / 21, abs=0.001)
-    assert ratings.observed(ratings.stretch.mean).gap[cell, MEDIUM] / ratings.mean == pytest.approx(-0.125, abs=0.01)
+    assert ratings.observed(ratings.stretch.mean).gap[cell, MEDIUM] / ratings.mean == pytest.approx(
+        -0.125, abs=0.01
+    )
 
 
 def test_even_handed_raters_are_taken_at_their_word():
-    tables, _ = tables_of(episodes("large", 0.5, 10_000, 1900, 100), episodes("medium", 0.5, 10_000, 1600, 400))
+    tables, _ = tables_of(
+        episodes("large", 0.5, 10_000, 1900, 100), episodes("medium", 0.5, 10_000, 1600, 400)
+    )
     assert Ratings(tables).stretch.cautious == 1
 
 
 def test_a_lower_list_price_with_no_cache_costs_more():
-    tokens = {"input_tokens": 320_000, "warm_tokens": 304_000, "output_tokens": 2000, "work": 300, "work_squares": 300**2}
+    tokens = {
+        "input_tokens": 320_000,
+        "warm_tokens": 304_000,
+        "output_tokens": 2000,
+        "work": 300,
+        "work_squares": 300**2,
+    }
     tables, cell = tables_of(
         episodes("large", 0.5, 50, cached_tokens=304_000, **tokens), episodes("medium", 0.5, 50, **tokens)
     )
