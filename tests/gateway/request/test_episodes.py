@@ -51,6 +51,11 @@ def use_tool(client, model="auto", **options):
     return calls[0][0]
 
 
+def call_a_tool_first(provider):
+    for name in ("small", "large"):
+        provider.script(name, lambda received: CALL if len(received.body["messages"]) == 1 else Script())
+
+
 def rate(gateway, key=KEY, **fields):
     return gateway.http.post("/feedback", json=fields, headers={"x-api-key": key} if key else {})
 
@@ -144,8 +149,7 @@ def test_a_mark_with_no_open_episode_still_binds_its_model(start, provider, toke
 def test_a_conversation_that_began_with_a_tool_call_keeps_its_model_its_arm_and_its_episode(start, provider):
     settings = SETTINGS | {"routing": {"holdout_rate": 0.5}}
     gateway = start(settings, models=two_models(provider, supports=["tools"]), rules=TO_SMALL)
-    for name in ("small", "large"):
-        provider.script(name, lambda received: CALL if len(received.body["messages"]) == 1 else Script())
+    call_a_tool_first(provider)
     with closing(Chat(gateway.url, KEY)) as client:
         for _ in range(12):
             client.history = []
@@ -189,8 +193,7 @@ def test_a_move_up_stays_in_the_episode_whose_draw_it_mends(start):
 @pytest.mark.usefixtures("seeded")
 def test_a_rating_of_the_answer_after_a_tool_result_is_evidence_on_the_model_that_was_drawn(start, provider):
     gateway = start(SETTINGS, models=two_models(provider, supports=["tools"]), rules=TO_SMALL)
-    for name in ("small", "large"):
-        provider.script(name, lambda received: CALL if len(received.body["messages"]) == 1 else Script())
+    call_a_tool_first(provider)
     with closing(Chat(gateway.url, KEY)) as client:
         for _ in range(10):
             client.history = []
