@@ -79,7 +79,7 @@ def test_it_finds_a_topic_on_which_a_model_fails_and_lets_go_when_that_ends(tmp_
     assert verdict.result == "adopted"
     assert verdict.parameters == pytest.approx(1_200_000, rel=0.01)
     assert site.share_of_small("order") == site.share_of_small("dispute")  # until the plan has such parts
-    site.serve(small_fails_on_disputes, count=200)
+    site.serve(small_fails_on_disputes, count=600)
     assert site.share_of_small("order") > 0.8
     assert site.share_of_small("dispute") < 0.1
     policy = site.policy

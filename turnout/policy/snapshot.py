@@ -101,7 +101,7 @@ class Plan(Part, frozen=True, kw_only=True):
     exploring: bool = True
     """False while nobody rates."""
     cache_hit_rate: float = 1.0
-    """Of a prompt's beginning that the baseline has just been sent, the share that it reads from its cache."""
+    """Of a prompt's beginning that the baseline has just been sent, the share read from its cache."""
 
 
 class Snapshot(Event, frozen=True, kw_only=True, tag="policy"):
