@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from turnout.config.application import Application
 from turnout.config.rules import Rule
 from turnout.domain.errors import Refused, Unavailable
-from turnout.domain.ids import DEFAULT_APPLICATION
 from turnout.rules.editing import checked_edit
 from turnout.rules.in_force import rules_in_force
 from turnout.rules.listing import ListedRule, list_rules
@@ -25,19 +24,18 @@ class RuleBook:
     shared: SharedState
     commands: Commands
 
-    async def listed(self, application: Application | None = None) -> dict[str, ListedRule]:
-        """By id, as they fare in one application. With none, that is `default`."""
+    async def listed(self, application: Application) -> dict[str, ListedRule]:
+        """By id, as they fare in one application."""
         config, stored = self.config.current, self.shared.control.rules
-        owner = application or config.applications[DEFAULT_APPLICATION]
-        snapshot = self.shared.snapshot(owner.name)
+        snapshot = self.shared.snapshot(application.name)
         listed: dict[str, ListedRule] = {}
         for entry in await asyncio.to_thread(
-            lambda: list_rules(rules_in_force(config, stored), owner, snapshot)
+            lambda: list_rules(rules_in_force(config, stored), application, snapshot)
         ):
             listed.setdefault(entry.rule.id, entry)  # the operator's come first
         return listed
 
-    async def find(self, rule_id: str, application: Application | None = None) -> ListedRule:
+    async def find(self, rule_id: str, application: Application) -> ListedRule:
         if listed := (await self.listed(application)).get(rule_id):
             return listed
         raise Refused("no rule has that id: see /api/v1/rules", code="rule_not_found", status=404)
@@ -51,12 +49,15 @@ class RuleBook:
                 raise Refused(message, code="not_an_operators_rule", status=409)
         await self.change({rule_id: None})
 
-    async def change(self, changes: Mapping[str, Rule | None], *, must_be_new: bool = False) -> None:
-        """Checks and stores a change, and starts again if another replica's came between the two."""
+    async def change(self, changes: Mapping[str, Rule | None], *, new_in: Application | None = None) -> None:
+        """Checks and stores a change, and starts again if another replica's came between the two.
+
+        With `new_in`, an id that is listed for that application is refused.
+        """
         async with self.commands.changing:
             for _ in range(MAX_TRIES):
                 control, stamp = self.shared.control, self.commands.stamp()
-                if must_be_new and (taken := changes.keys() & await self.listed()):
+                if new_in and (taken := changes.keys() & await self.listed(new_in)):
                     message = f"id: a rule has the id {min(taken)!r} already; replace it with PUT"
                     raise Refused(message, code="rule_exists", status=409, field="id")
                 edit = await asyncio.to_thread(checked_edit, self.config.current, control.rules, changes)

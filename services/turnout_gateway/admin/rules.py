@@ -65,12 +65,14 @@ async def get_rule_stats(application: OneApplication, book: TheRules) -> list[Ru
 
 
 @router.post("/api/v1/rules", status_code=201)
-async def add_rules(body: Annotated[Document, _ONE_OR_MANY], book: TheRules) -> ShownRule | list[ShownRule]:
+async def add_rules(
+    body: Annotated[Document, _ONE_OR_MANY], application: OneApplication, book: TheRules
+) -> ShownRule | list[ShownRule]:
     """Adds one rule or a list of them: all, or none. An id that is taken is a 409."""
     is_one = isinstance(body.content, Mapping) and "rules" not in body.content
     rules = await asyncio.to_thread(_read_rules, body, is_one)
-    await book.change({rule.id: rule for rule in rules}, must_be_new=True)
-    listed = await book.listed()
+    await book.change({rule.id: rule for rule in rules}, new_in=application)
+    listed = await book.listed(application)
     added = [ShownRule(listed[rule.id].written()) for rule in rules if rule.id in listed]
     return added[0] if is_one and added else added
 
@@ -82,12 +84,16 @@ async def get_rule(rule_id: RuleId, application: OneApplication, book: TheRules)
 
 @router.put("/api/v1/rules/{rule_id:path}", responses={201: {"description": "The rule is new."}})
 async def put_rule(
-    rule_id: RuleId, body: Annotated[Document, document(Rule)], response: Response, book: TheRules
+    rule_id: RuleId,
+    body: Annotated[Document, document(Rule)],
+    application: OneApplication,
+    response: Response,
+    book: TheRules,
 ) -> ShownRule:
     """Replaces a rule or adds it. An induced or learned rule that is changed becomes the operator's."""
     if isinstance(body.content, dict):
         body.content.setdefault("id", rule_id)
-    known = (await book.listed()).get(rule_id)
+    known = (await book.listed(application)).get(rule_id)
     if known and known.written() == await asyncio.to_thread(body.plain):
         return ShownRule(known.written())  # storing it again would start its record afresh
     [rule] = await asyncio.to_thread(_read_rules, body, True)
@@ -95,7 +101,7 @@ async def put_rule(
         raise body.error(("id",), f"is {rule.id!r}, but the path names {rule_id!r}")
     await book.change({rule_id: rule})
     response.status_code = 200 if known else 201
-    return ShownRule((await book.find(rule_id)).written())
+    return ShownRule((await book.find(rule_id, application)).written())
 
 
 @router.delete("/api/v1/rules/{rule_id:path}", status_code=204)

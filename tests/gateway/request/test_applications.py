@@ -166,6 +166,24 @@ def test_rules_are_listed_for_an_application_that_lacks_their_model(gateway):
         assert [one["id"] for one in read(gateway, path, application="batch")] == ["hard"]
 
 
+def test_a_rule_is_posted_and_put_as_the_named_application_sees_it(start, models, provider):
+    models = [*models, model("tiny", provider, 0.0001, capabilities=["tax"])]
+    applications = [BATCH | {"models": ["tiny", "medium"]}]
+    routing = {"models": ["small", "large"]}
+    gateway = start(SETTINGS | {"applications": applications, "routing": routing}, models=models, rules=None)
+    batch, path = {"application": "batch"}, "/api/v1/rules/induced:tax"
+    induced = read(gateway, "rules/induced:tax", **batch)
+    assert gateway.admin.get(path).status_code == 404
+
+    put_back = gateway.admin.put(path, params=batch, json=induced)
+    assert (put_back.status_code, put_back.json()) == (200, induced)
+    assert gateway.admin.post("/api/v1/rules", params=batch, json=induced).status_code == 409
+    for method, where in (("PUT", path), ("POST", "/api/v1/rules")):
+        refused = gateway.admin.request(method, where, params={"application": "bach"}, json=induced)
+        assert refused.json()["error"]["code"] == "application_not_found"
+    assert read(gateway, "changes") == []
+
+
 @pytest.mark.parametrize(
     ("wrong", "cause"),
     [
