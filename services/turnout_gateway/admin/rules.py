@@ -12,6 +12,7 @@ from turnout.config.document import Document
 from turnout.config.rules import MAX_RULES, Rule, RulesFile
 from turnout.rules.listing import RuleStats
 from turnout_gateway.admin.bodies import document
+from turnout_gateway.admin.queries import KNOWN_QUERY
 from turnout_gateway.admin.reloads import Reloaded, TheReloads
 from turnout_gateway.admin.rule_book import RuleBook
 from turnout_gateway.admin.scopes import OneApplication
@@ -21,7 +22,7 @@ from turnout_gateway.web.typed import Dumped, typed_router
 
 _OTHER_ENDPOINTS = ("stats", "reload")
 
-router = typed_router(ADMIN)
+router = typed_router(ADMIN, KNOWN_QUERY)
 
 
 class RuleInForce(Rule):

@@ -21,12 +21,13 @@ from turnout.state.shared import SharedState
 from turnout_gateway.admin.bodies import document, validated
 from turnout_gateway.admin.commands import TheCommands
 from turnout_gateway.admin.history import History, Version
+from turnout_gateway.admin.queries import KNOWN_QUERY
 from turnout_gateway.admin.scopes import Applications, OneApplication
 from turnout_gateway.web.credentials import ADMIN
 from turnout_gateway.web.parts import TheClock, TheConfig, TheShared, part
 from turnout_gateway.web.typed import typed_router
 
-router = typed_router(ADMIN)
+router = typed_router(ADMIN, KNOWN_QUERY)
 
 
 class OverrideRequest(Section):

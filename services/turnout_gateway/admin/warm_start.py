@@ -20,13 +20,14 @@ from turnout.state.commands import StartingEvidence, WarmStart
 from turnout.state.control import MAX_WARM_STARTS
 from turnout.state.shared import SharedState
 from turnout_gateway.admin.commands import Commands, TheCommands
+from turnout_gateway.admin.queries import KNOWN_QUERY
 from turnout_gateway.admin.scopes import OneApplication
 from turnout_gateway.request.decider import Decider
 from turnout_gateway.web.credentials import ADMIN
 from turnout_gateway.web.parts import TheShared, part
 from turnout_gateway.web.typed import RawBody, typed_router
 
-router = typed_router(ADMIN)
+router = typed_router(ADMIN, KNOWN_QUERY)
 
 MAX_ROWS = 100_000
 MAX_PROMPT_CHARS = 128 << 20

@@ -153,6 +153,25 @@ def test_a_read_with_no_application_covers_them_all(gateway):
     assert [one["baseline"] for one in evidence["applications"]] == ["large", "medium", "large"]
 
 
+def test_a_change_with_a_query_that_it_does_not_read_is_refused_and_reaches_no_application(gateway):
+    change(gateway, "intent/override", intent="tax", model="small")
+    before = read(gateway, "changes")
+    for method, path, name, body, mend in (
+        ("POST", "policy/mode", "application", {"mode": "baseline"}, "in the body"),
+        ("POST", "policy/rollback", "application", {"version": 0}, "in the body"),
+        ("POST", "intent/override", "application", {"intent": "vat", "model": "small"}, "in the body"),
+        ("DELETE", "intent/override/tax", "aplication", None, "did you mean 'application'"),
+        ("DELETE", "rules/any", "app", None, "application"),
+        ("POST", "warm-start", "app", {}, "application"),
+    ):
+        refused = gateway.admin.request(method, f"/api/v1/{path}", params={name: "batch"}, json=body)
+        error = refused.json()["error"]
+        assert (refused.status_code, error["code"], error["param"]) == (400, "unknown_parameter", name)
+        assert mend in error["message"]
+    assert read(gateway, "changes") == before
+    assert gateway.http.post("/api/v1/policy/mode?application=batch").status_code == 401
+
+
 def test_an_override_must_name_one_of_its_applications_models(gateway):
     body = {"application": "batch", "intent": "tax", "model": "large"}
     error = gateway.admin.post("/api/v1/intent/override", json=body).json()["error"]
