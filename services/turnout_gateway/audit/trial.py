@@ -13,6 +13,7 @@ from turnout.policy.chances import Policy
 from turnout.routing.eligibility import ineligible
 from turnout_gateway.audit import judge
 from turnout_gateway.audit.served import Served
+from turnout_gateway.dialects.params import output_limit_tokens
 from turnout_gateway.dialects.request import ChatRequest
 from turnout_gateway.providers.calls import Providers
 from turnout_gateway.providers.upstream import Purpose
@@ -48,7 +49,8 @@ class Trial:
         ask, served = self._request.ask, self._served.response.usage
         read = max(ask.input_tokens, served.input_tokens)
         written = max(2 * served.output_tokens, LEAST_RESERVED_TOKENS)
-        written = min(written, (ask.max_output_tokens or written) * self._request.answers)
+        limit = output_limit_tokens(ask.max_output_tokens, self._model, self._model.deployments[0].api)
+        written = min(written, (limit or written) * self._request.answers)
         usd = self._model.prices.cost_usd(Usage(input_tokens=read, output_tokens=written))
         if self._judge:
             shown = _INSTRUCTION_TOKENS + read + served.output_tokens + written

@@ -8,6 +8,7 @@ from turnout.domain.events import Usage
 from turnout.routing.budgets import Budget, Budgets
 from turnout.state.shared import SharedState
 from turnout.state.spending import Payer
+from turnout_gateway.dialects.params import output_limit_tokens
 from turnout_gateway.providers.failures import TryLater
 from turnout_gateway.providers.upstream import ModelCall
 
@@ -56,7 +57,8 @@ class Spending:
 def _cost_range(call: ModelCall) -> tuple[float, float]:
     """What the prompt costs, and what it costs with the longest answer."""
     request, ask, prices = call.request, call.request.ask, call.deployment.prices
-    output_tokens = ask.max_output_tokens or call.model.max_output_tokens or OPEN_ENDED_OUTPUT_TOKENS
+    limit = output_limit_tokens(ask.max_output_tokens, call.model, call.deployment.api)
+    output_tokens = limit or call.model.max_output_tokens or OPEN_ENDED_OUTPUT_TOKENS
     answers = 0 if request.dialect == "embeddings" else request.answers
     longest = Usage(input_tokens=ask.input_tokens, output_tokens=output_tokens * answers)
     return prices.cost_usd(Usage(input_tokens=ask.input_tokens)), prices.cost_usd(longest)

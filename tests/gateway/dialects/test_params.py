@@ -1,6 +1,7 @@
 import pytest
 
 from tests.support.dialects import KEY, PAIRS, WEATHER, hello, model, parse, sent
+from turnout_gateway.dialects.params import output_limit_tokens
 
 
 def body_for(client, upstream, params, **fields):
@@ -29,6 +30,21 @@ def test_an_object_with_a_type_replaces_the_clients():
 def test_a_token_limit_replaces_its_other_spelling():
     body = body_for("chat", "chat", {"max_completion_tokens": 9}, max_tokens=100)
     assert (body["max_completion_tokens"], "max_tokens" in body) == (9, False)
+
+
+@pytest.mark.parametrize(
+    ("api", "params", "limit"),
+    [
+        ("chat", {"max_completion_tokens": 9}, 9),
+        ("messages", {"max_tokens": 9000}, 9000),
+        ("responses", {"max_output_tokens": 9}, 9),
+        ("chat", {"max_output_tokens": 9}, 100),
+        ("chat", {"max_tokens": -1}, None),
+        ("chat", {"max_tokens": "many"}, None),
+    ],
+)
+def test_the_limit_of_a_call_is_the_param_that_its_api_reads_else_the_requests(api, params, limit):
+    assert output_limit_tokens(100, model(api, params=params), api) == limit
 
 
 def test_embeddings_get_them_too():

@@ -102,6 +102,16 @@ def test_fifty_requests_at_once_on_a_budget_for_five_make_five_calls(start, prov
     assert gateway.metric("router_budget_remaining_usd", key="app") == pytest.approx(0)
 
 
+def test_a_token_limit_in_a_models_params_is_reserved_in_place_of_the_requests(start, provider):
+    gateway = start(auth(budget_usd=5 * 0.00101), models=two_models(provider, params={"max_tokens": 500}))
+    provider.script("small", Script(usage=Tokens(input=10, output=500), delay_sec=0.3))
+    with ThreadPoolExecutor(20) as pool:
+        answers = list(
+            pool.map(lambda _: gateway.chat(key="client-key", model="small", max_tokens=1), range(20))
+        )
+    assert sorted(answer.status_code for answer in answers) == [200] * 5 + [429] * 15
+
+
 def test_a_failed_call_gives_its_reservation_back_and_a_budget_renews_with_its_period(start, provider):
     now = [NOON]
     gateway = start(auth(budget_usd=0.001, budget_period="day"), clock=lambda: now[0])
