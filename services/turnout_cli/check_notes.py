@@ -123,6 +123,10 @@ def _warnings(application: Application, rules: Sequence[Rule]) -> Iterator[str]:
             f"Dearer than the baseline, {application.baseline}, and so never preferred: {', '.join(dearer)}. "
             "Only a rule, an override, a name, a fallback or an escalation reaches such a model."
         )
+    for caller in application.settings.auth.api_keys:
+        is_own = (caller.application or DEFAULT_APPLICATION) == application.name
+        if is_own and caller.models is not None and application.models.keys().isdisjoint(caller.models):
+            yield f"The key {caller.name} may use none of the application's models, so auto gets a 403."
     for model in application.models.values():
         for key, value in model.params.items():
             if isinstance(value, str) and _MEANT_AS_NO_TEXT.fullmatch(value):

@@ -40,6 +40,18 @@ def test_a_model_dearer_than_an_applications_baseline_is_said_never_to_be_prefer
     assert found["default"].warnings == []
 
 
+def test_a_key_that_may_use_none_of_its_applications_models_is_named():
+    keys = [
+        {"name": name, "key": f"{name}-key", "application": "batch", "models": [name]}
+        for name in ("medium", "large")
+    ]
+    config = config_of([SMALL, MEDIUM, LARGE], applications=[BATCH], auth={"api_keys": keys}, **WRITTEN)
+    assert {name: each.warnings for name, each in notes_of(config).items()} == {
+        "default": [],
+        "batch": ["The key large may use none of the application's models, so auto gets a 403."],
+    }
+
+
 def test_a_param_that_is_text_but_reads_as_a_number_is_named():
     small = {**SMALL, "params": {"temperature": "0,2", "top_p": 0.9, "reasoning_effort": "low"}}
     assert warnings_of(small=small)["default"] == [
