@@ -26,7 +26,10 @@ def target_of(config: Config, model: str, caller: Caller) -> Target:
     name = _unaliased(config, model)
     head, colon, asked = name.partition(":")
     if head != AUTO and name not in config.catalog:
-        message = "no model has that name: ask for 'auto' or a model in /v1/models, or set routing.aliases"
+        message = (
+            "no model has that name: ask for 'auto', 'auto:APPLICATION' or a model in /v1/models, "
+            "or set routing.aliases"
+        )
         raise Refused(message, code="model_not_found", status=404, field="model")
     application = asked if head == AUTO and colon else caller.application or DEFAULT_APPLICATION
     require_own(application, caller.key_name, caller.application)

@@ -117,7 +117,8 @@ async def delete_override(
 ) -> None:
     override = _overrides(application, shared, clock.now_ms()).get(label_key(intent))
     if override is None:
-        raise Refused("that intent has no override", code="override_not_found", status=404)
+        message = f"that intent has no override in the application {application.name!r}"
+        raise Refused(message, code="override_not_found", status=404)
     await commands.send(
         SetOverride(**commands.stamp(), application=application.name, intent=override.intent, model=None)
     )

@@ -179,6 +179,12 @@ def test_an_override_must_name_one_of_its_applications_models(gateway):
     assert "'large' is not among the models of 'batch'" in error["message"]
 
 
+def test_deleting_an_override_of_another_application_says_where_it_was_looked_for(gateway):
+    change(gateway, "intent/override", application="batch", intent="tax", model="small")
+    error = gateway.admin.delete("/api/v1/intent/override/tax").json()["error"]
+    assert error["message"] == "that intent has no override in the application 'default'"
+
+
 def test_rules_are_listed_for_an_application_that_lacks_their_model(gateway):
     change(gateway, "rules", id="hard", condition={"application": "support"}, action={"model": "large"})
     for path in ("rules", "rules/stats"):
