@@ -3,7 +3,7 @@
 
 models_config_path: models.yaml
 rules_config_path: rules.yaml
-data_dir: data                 # what Turnout has learned; back it up as a whole
+data_dir: data                 # what Turnout has learned; `turnout backup` copies it
 reports_dir: reports
 
 routing:                       # the application `default`
