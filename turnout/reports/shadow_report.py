@@ -149,8 +149,8 @@ def shadow_page(report: ShadowReport) -> Iterator[Block]:
     if "quality_score" in report.compare_metrics:
         yield (
             "Quality runs from 0 to 1. An estimate is what the policy expected, not a measurement: "
-            f"set shadow_mode.judge_model to measure it. From {LEAST_JUDGED} judged pairs on, the difference "
-            "has a 95% interval."
+            "shadow_mode.judge_model is not set, or it gave no verdict that could be read. "
+            f"From {LEAST_JUDGED} judged pairs on, the difference has a 95% interval."
         )
 
 
