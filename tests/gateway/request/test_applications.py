@@ -153,6 +153,25 @@ def test_a_read_with_no_application_covers_them_all(gateway):
     assert [one["baseline"] for one in evidence["applications"]] == ["large", "medium", "large"]
 
 
+def test_a_change_with_a_query_that_it_does_not_read_is_refused_and_reaches_no_application(gateway):
+    change(gateway, "intent/override", intent="tax", model="small")
+    before = read(gateway, "changes")
+    for method, path, name, body, mend in (
+        ("POST", "policy/mode", "application", {"mode": "baseline"}, "in the body"),
+        ("POST", "policy/rollback", "application", {"version": 0}, "in the body"),
+        ("POST", "intent/override", "application", {"intent": "vat", "model": "small"}, "in the body"),
+        ("DELETE", "intent/override/tax", "aplication", None, "did you mean 'application'"),
+        ("DELETE", "rules/any", "app", None, "application"),
+        ("POST", "warm-start", "app", {}, "application"),
+    ):
+        refused = gateway.admin.request(method, f"/api/v1/{path}", params={name: "batch"}, json=body)
+        error = refused.json()["error"]
+        assert (refused.status_code, error["code"], error["param"]) == (400, "unknown_parameter", name)
+        assert mend in error["message"]
+    assert read(gateway, "changes") == before
+    assert gateway.http.post("/api/v1/policy/mode?application=batch").status_code == 401
+
+
 def test_an_override_must_name_one_of_its_applications_models(gateway):
     body = {"application": "batch", "intent": "tax", "model": "large"}
     error = gateway.admin.post("/api/v1/intent/override", json=body).json()["error"]
@@ -160,10 +179,34 @@ def test_an_override_must_name_one_of_its_applications_models(gateway):
     assert "'large' is not among the models of 'batch'" in error["message"]
 
 
+def test_deleting_an_override_of_another_application_says_where_it_was_looked_for(gateway):
+    change(gateway, "intent/override", application="batch", intent="tax", model="small")
+    error = gateway.admin.delete("/api/v1/intent/override/tax").json()["error"]
+    assert error["message"] == "that intent has no override in the application 'default'"
+
+
 def test_rules_are_listed_for_an_application_that_lacks_their_model(gateway):
     change(gateway, "rules", id="hard", condition={"application": "support"}, action={"model": "large"})
     for path in ("rules", "rules/stats"):
         assert [one["id"] for one in read(gateway, path, application="batch")] == ["hard"]
+
+
+def test_a_rule_is_posted_and_put_as_the_named_application_sees_it(start, models, provider):
+    models = [*models, model("tiny", provider, 0.0001, capabilities=["tax"])]
+    applications = [BATCH | {"models": ["tiny", "medium"]}]
+    routing = {"models": ["small", "large"]}
+    gateway = start(SETTINGS | {"applications": applications, "routing": routing}, models=models, rules=None)
+    batch, path = {"application": "batch"}, "/api/v1/rules/induced:tax"
+    induced = read(gateway, "rules/induced:tax", **batch)
+    assert gateway.admin.get(path).status_code == 404
+
+    put_back = gateway.admin.put(path, params=batch, json=induced)
+    assert (put_back.status_code, put_back.json()) == (200, induced)
+    assert gateway.admin.post("/api/v1/rules", params=batch, json=induced).status_code == 409
+    for method, where in (("PUT", path), ("POST", "/api/v1/rules")):
+        refused = gateway.admin.request(method, where, params={"application": "bach"}, json=induced)
+        assert refused.json()["error"]["code"] == "application_not_found"
+    assert read(gateway, "changes") == []
 
 
 @pytest.mark.parametrize(
