@@ -23,12 +23,12 @@ GRADED = table_of(TWO, (0.85, 0.85), (0.8, 0.75), (0.8, 0.65), (0.75, 0.5))
 
 
 def ratings_until_retreat(seed: int, record_requests: int) -> tuple[int, World]:
-    """The cheap model's ratings between its fall from 0.8 to 0.6 and its share's fall to under a half."""
+    """The cheap model's ratings between its fall from 0.8 to 0.6 and its share's fall to a half."""
     world = World(table_of(TWO, (0.8, 0.8), (0.8, 0.8)), seed, floor=0.95, users=raters(0.5), per_update=500)
     world.run(record_requests)
     world.change(table_of(TWO, (0.8, 0.6), (0.8, 0.6)))
     world.per_update, after = 30, Stretch()
-    while after.ratings["small"] < 2000 and share_of(world.snapshot.estimates, "small") >= 0.5:
+    while after.ratings["small"] < 2000 and share_of(world.snapshot.estimates, "small") > 0.5:
         world.run(30, after)
     return after.ratings["small"], world
 

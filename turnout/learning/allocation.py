@@ -23,14 +23,16 @@ TEMPERATURE = 0.3
 """A shortfall of this many standard errors makes a model e times less likely than the best."""
 EXPLORING = 0.2
 """The share of the allowance that is kept for models that are not the best, if they can use it."""
+JUDGED_MARGIN = 1.0
 FEW_RATINGS, MANY_RATINGS, WIDEST_MARGIN = 1500, 30_000, 2.5
 
 
-def margin_at(ratings: float) -> float:
+def margin_at(ratings: float, pairs: float = 0) -> float:
     """A lucky error lasts, since the traffic that it moves is taken from the baseline's sample. So the margin
-    widens as standard errors shrink and caution gets cheaper."""
+    widens as standard errors shrink and caution gets cheaper. A calibration's error lasts from the start."""
     progress = math.log(max(ratings / FEW_RATINGS, 1), MANY_RATINGS / FEW_RATINGS)
-    return MARGIN + (WIDEST_MARGIN - MARGIN) * min(progress, 1)
+    live = MARGIN + (WIDEST_MARGIN - MARGIN) * min(progress, 1)
+    return max(live, JUDGED_MARGIN * pairs / (pairs + ratings + 1))
 
 
 @dataclass(frozen=True)

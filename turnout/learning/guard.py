@@ -14,6 +14,8 @@ CLEAR = 3.7
 """In standard errors. It is high because the tests are made again at every update."""
 WIDEST_SD = 0.5
 """No rating from 0 to 1 scatters more, so a test that assumes this holds whatever the ratings are like."""
+LARGE_DROP, MOST_WHILE_SUSPECT = 0.1, 0.5
+"""After such a drop the baseline gets half of the episodes, to see quickly whose fault it is."""
 MAX_STRETCHES = 24
 
 
@@ -21,6 +23,20 @@ class Alarm(NamedTuple):
     kind: NoticeKind
     model: str | None
     message: str
+
+
+class _Shift(NamedTuple):
+    """Of some ratings from their forecasts."""
+
+    mean: float
+    ratings: float
+
+    @property
+    def sd(self) -> float:
+        return WIDEST_SD / math.sqrt(self.ratings) if self.ratings else math.inf
+
+
+_NONE = _Shift(0.0, 0.0)
 
 
 def watched(stretches: Sequence[Surprise], news: Surprise) -> tuple[Surprise, ...]:
@@ -38,19 +54,33 @@ def watched(stretches: Sequence[Surprise], news: Surprise) -> tuple[Surprise, ..
 
 def fall(model: str, stretches: Sequence[Surprise]) -> Alarm | None:
     """Whether, back to any point, its ratings lie further under their forecasts than the baseline's."""
+    for own, beside in _since_each_point(stretches):
+        if own.mean - beside.mean < -CLEAR * math.hypot(own.sd, beside.sd):
+            message = (
+                f"the last {own.ratings:.0f} ratings of {model} are {beside.mean - own.mean:.2f} further "
+                "below the baseline's than its earlier ones, so its old record is set aside"
+            )
+            return Alarm("model_worse", model, message)
+    return None
+
+
+def is_suspect(stretches: Sequence[Surprise]) -> bool:
+    """Whether its ratings have dropped, and the baseline has too few to show that all models' have."""
+    points = [(_NONE, _NONE), *_since_each_point(stretches)]
+    own, beside = min(points, key=lambda point: point[0].mean / point[0].sd)
+    return own.mean < -max(CLEAR * own.sd, LARGE_DROP) and beside.mean > -CLEAR / 2 * beside.sd
+
+
+def _since_each_point(stretches: Sequence[Surprise]) -> Iterator[tuple[_Shift, _Shift]]:
+    """The model's and the baseline's."""
     since = Surprise()
     for stretch in stretches:
         since = total(Surprise, (since, stretch))
-        if min(since.weight, since.squares, since.baseline_weight, since.baseline_squares) > 0:
-            shift = (since.surprise / since.weight - since.baseline_surprise / since.baseline_weight) / POINTS
-            own, beside = since.weight**2 / since.squares, since.baseline_weight**2 / since.baseline_squares
-            if shift < -CLEAR * WIDEST_SD * math.sqrt(1 / own + 1 / beside):
-                message = (
-                    f"the last {own:.0f} ratings of {model} are {-shift:.2f} further below the baseline's "
-                    "than its earlier ones, so its old record is set aside"
-                )
-                return Alarm("model_worse", model, message)
-    return None
+        yield _shift(*since[:3]), _shift(*since[3:])
+
+
+def _shift(weight: int, squares: int, surprise: int) -> _Shift:
+    return _Shift(surprise / weight / POINTS, weight**2 / squares) if min(weight, squares) > 0 else _NONE
 
 
 def shortfalls(estimates: Estimates, floor: float) -> Iterator[Alarm]:

@@ -227,8 +227,9 @@ class _Update:
     def _limits(self, tables: Tables, stage: Stage, live: bool) -> Limits:
         alarms, is_rated = {alarm.kind for alarm in self._alarms}, self.state.unrated_requests < MOST_UNRATED
         evidence = tables.pairs.pairs.sum(0) * (stage == "learning") + tables.decided.ratings.sum(0) * live
+        most = guard.MOST_WHILE_SUSPECT if any(map(guard.is_suspect, self.state.stretches.values())) else 1.0
         return Limits(
-            most=1.0 if stage == "learning" else MOST_UNPROVEN,
+            most=most if stage == "learning" else MOST_UNPROVEN,
             exploring=is_rated and "bill_higher" not in alarms,
             strict="under_floor" in alarms,
             closed=()
@@ -288,9 +289,10 @@ def _unfitness(tables: Tables) -> str:
 def _gaps(ratings: quality.Ratings, stage: Stage, silent: bool, unfitness: str) -> Posterior:
     """Feedback that is unfit can count against a model, and never for it."""
     tables, live = ratings.tables, ratings.observed(ratings.stretch.cautious)
-    if unfitness and ratings.mean < 0.5:  # with complaints alone, silence is taken for a good answer
-        rates, failing = ratings.of_rates, 1 - PRIOR_LEVEL
-        live = quality.Observed(-failing * rates.gap, rates.precision / failing**2)
+    good, bad = float(tables.decided.good.sum()), float(tables.decided.bad.sum())
+    if min(good, bad) < LEAST_SIDE * (good + bad):  # silence is then taken for the missing side
+        rates, scale = ratings.of_rates, PRIOR_LEVEL - (good < bad)
+        live = quality.Observed(scale * rates.gap, rates.precision / scale**2)
     live = live._replace(precision=live.precision * (not silent))
     judged = quality.judged(tables, live)
     judged = judged._replace(precision=judged.precision * (stage == "learning"))

@@ -24,6 +24,8 @@ from turnout.policy.snapshot import GAP_UNITS, KindPlan
 
 REFUTED = 2.0
 """The standard errors by which a suggestion must fall short of the floor, or cost more, to be dropped."""
+MOST_LOST = 0.5
+"""A model that clearly loses this share of a cell's quality gets none of it, whatever the floor allows."""
 MAX_CLASSES = 2000
 """The least busy beyond these are routed as the rest of their kind is, or as if new."""
 
@@ -144,6 +146,7 @@ class Planner:
         allowed = np.tile(
             ~self._among([tables.models[0], *self.application.dearer, *self.limits.closed]), (len(cell), 1)
         )
+        allowed &= (self.gaps.mean + REFUTED * self.gaps.sd >= -MOST_LOST * self.levels[:, None])[cell]
         for index, (_, excluded) in enumerate(self._classes):
             allowed[index, list(excluded)] = False
         followed = self._followed(
@@ -164,7 +167,7 @@ class Planner:
             home=followed[cell].argmax(1),
             allowed=allowed,
             sd_of=sd_of,
-            margin=margin_at(tables.decided.ratings.sum()),
+            margin=margin_at(tables.decided.ratings.sum(), tables.pairs.pairs.sum()),
             most=self.limits.most,
             exploring=self.limits.exploring,
         )

@@ -141,10 +141,10 @@ class Ratings:
 
 
 def judged(tables: Tables, live: Observed) -> Observed:
-    """Paired differences, whose variance is the model's own."""
+    """Paired differences, whose variance is that of the model within the kind."""
     rows = tables.pairs
-    pairs, differences = rows.pairs.sum(0), rows.difference.sum(0) / POINTS
-    squares = rows.squares.sum(0) / POINTS**2 - differences**2 / pairs.clip(1)
+    pairs, differences = tables.over_kind(rows.pairs), tables.over_kind(rows.difference) / POINTS
+    squares = tables.over_kind(rows.squares) / POINTS**2 - differences**2 / pairs.clip(1)
     variance = _shrunk(squares.clip(0), (pairs - 1).clip(0), PRIOR_VARIANCE)
     weight = JUDGED_HALVING / (JUDGED_HALVING + live.precision.sum(0) * PRIOR_VARIANCE)
     return Observed(rows.difference / POINTS / (rows.pairs + 1e-12), weight * rows.pairs / variance)

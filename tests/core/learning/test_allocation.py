@@ -79,3 +79,8 @@ def test_an_untried_model_is_explored_beside_a_cheaper_one_that_is_known_to_be_w
 @pytest.mark.parametrize(("ratings", "margin"), [(0, 0.5), (1500, 0.5), (1500 * 20**0.5, 1.5), (10**7, 2.5)])
 def test_the_margin_widens_with_the_ratings(ratings, margin):
     assert margin_at(ratings) == pytest.approx(margin)
+
+
+def test_the_margin_is_a_whole_standard_error_while_judged_pairs_are_the_evidence():
+    assert margin_at(0, pairs=999) == pytest.approx(0.999)
+    assert margin_at(1000, pairs=500) == 0.5

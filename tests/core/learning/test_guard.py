@@ -23,6 +23,16 @@ def test_a_fall_that_the_baseline_shares_blames_nobody():
     assert guard.fall("small", [surprises(5000, -0.3, -0.3)]) is None
 
 
+def test_a_drop_is_suspect_until_the_baseline_shows_one_too():
+    dropped = Surprise(100, 100, -20 * POINTS)  # 0.2, at a standard error of 0.05
+    assert guard.is_suspect([dropped])
+    assert guard.is_suspect(
+        [dropped._replace(baseline_weight=5, baseline_squares=5, baseline_surprise=-POINTS)]
+    )
+    assert not guard.is_suspect([surprises(100, -0.2, -0.2)])
+    assert not guard.is_suspect([surprises(100_000, -0.05)])
+
+
 def test_a_long_good_record_does_not_hide_a_fall():
     stretches = ()
     for news in [surprises(50, 0.0)] * 2000 + [surprises(50, -0.25)] * 4:
