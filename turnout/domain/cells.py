@@ -30,6 +30,10 @@ class Kind(NamedTuple):
         return f"{'rule' if self.by_rule else 'intent'} {self.label}"
 
 
+UNSEEN, UNSEEN_PART = Kind(""), "/8//"
+"""It has no evidence, and stands for any kind that has not been seen yet."""
+
+
 def part_of(situation: Situation) -> str:
     """Such as `t/11//+`: with tools or not, doublings of the prompt and of a rule's message, and the lean."""
     length = situation.prompt_chars.bit_length() if situation.suggested_by == "rule" else ""

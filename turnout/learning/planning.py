@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from turnout.config.application import Application
-from turnout.domain.cells import Kind, tools_of
+from turnout.domain.cells import UNSEEN, UNSEEN_PART, Kind, tools_of
 from turnout.domain.learning_rows import Demand
 from turnout.domain.tally import Counts, read
 from turnout.learning.allocation import Problem, margin_at
@@ -17,7 +17,7 @@ from turnout.learning.arrays import Flags, Floats, Indices
 from turnout.learning.costs import costs_of, log_work
 from turnout.learning.posterior import Posterior
 from turnout.learning.quality import suggested
-from turnout.learning.tables import UNSEEN, UNSEEN_PART, Tables
+from turnout.learning.tables import Tables
 from turnout.policy.chances import shares_key
 from turnout.policy.cold import least_baseline
 from turnout.policy.snapshot import GAP_UNITS, KindPlan

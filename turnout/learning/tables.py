@@ -9,15 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from turnout.config.application import Application
-from turnout.domain.cells import Kind
+from turnout.domain.cells import UNSEEN, UNSEEN_PART, Kind
 from turnout.domain.ids import kind_tag
 from turnout.domain.learning_rows import FINE, Contrast, Decided, Demand, Pairs
 from turnout.domain.tally import SEPARATOR, Counts, key_of, read
 from turnout.learning.arrays import Floats, Indices
-
-UNSEEN = Kind("")
-"""It has no evidence, and stands for any kind that has not been seen yet."""
-UNSEEN_PART = "/8//"
 
 
 class Columns:

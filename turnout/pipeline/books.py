@@ -14,7 +14,7 @@ from turnout.feedback.trace import Trace
 from turnout.learning.evidence import evidence
 from turnout.learning.rules_evidence import rule_evidence
 from turnout.pipeline.accounts import accounts, unjoined
-from turnout.pipeline.bounded import within_size
+from turnout.pipeline.bounded import learning_within_size, within_size
 from turnout.pipeline.store import Store, under
 
 MAX_UNPOSTED = 2000
@@ -96,7 +96,7 @@ class Books:
                 partition=self._partition,
                 hour=place.hour,
                 offset=page.offset,
-                learning=dict(page.learning),
+                learning=learning_within_size(page.learning),
                 accounts=within_size(page.accounts),
             )
         self._unpublished.clear()

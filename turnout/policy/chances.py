@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 
 from turnout.config.application import Application
-from turnout.domain.cells import Kind, part_of, tools_of
+from turnout.domain.cells import UNSEEN, Kind, part_of, tools_of
 from turnout.domain.events import Forecast, Situation, Usage
 from turnout.domain.names import label_key
 from turnout.domain.prices import TYPICAL_OUTPUT_TOKENS
@@ -34,7 +34,7 @@ class Policy:
         self._plan = plan if is_ours else Plan(exploring=plan.exploring)
         self._index = {name: index for index, name in enumerate(self._plan.models) if name in unchanged}
         self._kinds = {Kind(*each.kind): each for each in self._plan.kinds}
-        self._unseen = self._kinds.get(Kind(""), KindPlan())
+        self._unseen = self._kinds.get(UNSEEN, KindPlan())
         self._findings = snapshot.findings if self._plan.stage == "learning" else None
         self._corrected = self._unchanged(self._findings.editions) if self._findings else set()
         heads = self._findings.heads if self._findings else {}

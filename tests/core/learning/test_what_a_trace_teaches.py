@@ -20,9 +20,9 @@ from turnout.domain.tally import add, summed
 from turnout.domain.times import DAY_MS, HOUR_MS
 from turnout.learning.evidence import evidence
 from turnout.learning.learner import LearnerState, learn
+from turnout.pipeline.bounded import MAX_LEARNING_BYTES
 from turnout.policy.chances import Policy
 from turnout.state.control import Steering
-from turnout_streams.kafka.topics import MAX_BATCH_BYTES
 
 HOUR = START_MS // HOUR_MS
 APPLICATION = default_of(evolution_agent={"silent_period_sec": 0})
@@ -216,7 +216,7 @@ def test_tallies_and_snapshots_stay_small_with_every_model_rated_on_every_intent
                     )
                 ),
             )
-    assert len(msgspec.json.encode(counts)) < MAX_BATCH_BYTES / 5  # a tally is one Kafka message
+    assert len(msgspec.json.encode(counts)) < MAX_LEARNING_BYTES  # so no cell has to be merged
     _, snapshot = learn(LearnerState(), {HOUR: counts}, application, Steering(), START_MS)
     assert len(snapshot.plan.kinds) == 201
     assert len(msgspec.json.encode(snapshot)) < 300_000
