@@ -10,8 +10,9 @@ from unittest import mock
 import pytest
 
 from tests.support.core import LARGE, SECRET, SMALL, config_of
-from tests.support.gateway import as_process, eventually, in_thread, write_config
+from tests.support.gateway import as_process, eventually, in_thread, model, write_config
 from tests.support.kafka import deployment, messages_of
+from tests.support.provider import Provider
 from tests.support.topics import LEARNING, prompt_on, rated_events, small_fails_on_disputes, store
 from turnout.config.load import load_config
 from turnout.domain.times import HOUR_MS
@@ -24,14 +25,17 @@ from turnout_streams.embedded import engine
 from turnout_streams.embedded.critic_files import write_record
 from turnout_streams.kafka.offline import stored_state
 
-MODELS = [{**model, "endpoint": "http://127.0.0.1:9/v1"} for model in (SMALL, LARGE)]
-"""No test here calls a model."""
+MODELS = [{**each, "endpoint": "http://127.0.0.1:9/v1"} for each in (SMALL, LARGE)]
 SETTINGS = {
     "secret": SECRET,
     **LEARNING,
     "rule_engine": {"rule_update_interval_sec": 0.2},
 }
 ADOPTED = Verdict(time_ms=1, result="adopted", note="it won", findings=Findings(id="earlier", time_ms=1))
+
+
+def served_by(provider):
+    return [each | {"endpoint": model("any", provider)["endpoint"]} for each in MODELS]
 
 
 def start_critic(config_path):
@@ -52,19 +56,21 @@ def share_of_small(gateway, topic):
     return sum(route.json()["probabilities"].get("small", 0) for route in routes) / len(routes)
 
 
-def topics_told_apart(gateway):
-    return share_of_small(gateway, "order") - share_of_small(gateway, "dispute")
-
-
 def test_a_run_reaches_a_running_gateway_and_a_broken_one_changes_only_its_record(tmp_path, needs_torch):
     path = write_config(tmp_path, MODELS, SETTINGS)
     config = load_config(path, {})
     store(config, rated_events(config, small_fails_on_disputes, 1200, now_ms() - 1200), now_ms())
-    with in_thread(tmp_path, MODELS, SETTINGS) as gateway:
+    with Provider() as provider, in_thread(tmp_path, served_by(provider), SETTINGS) as gateway:
         assert not gateway.status()["critic"]["in_effect"]
         assert json.loads(start_critic(path).communicate()[0])["result"] == "adopted"
-        eventually(lambda: topics_told_apart(gateway) > 0.5)
-        assert gateway.status()["critic"]["in_effect"]
+        eventually(lambda: gateway.status()["critic"]["in_effect"])
+        rng = random.Random(1)
+        for topic in ["order", "dispute"] * 20:  # the plan has a part for each once it has seen them
+            gateway.chat(prompt_on(topic, rng), headers={"x-user-intent": "support"}).raise_for_status()
+        eventually(lambda: share_of_small(gateway, "dispute") < 0.01)
+        assert (
+            share_of_small(gateway, "order") > 0.3
+        )  # a part with no rating of its own moves by half at most
     verdict = recorded(tmp_path).of("default").verdict
 
     for stop in (signal.SIGKILL, signal.SIGTERM):

@@ -196,6 +196,12 @@ def route(gateway, *turns, headers=None):
     return gateway.http.post("/api/v1/route", json=body, headers=headers).raise_for_status().json()
 
 
+def assert_is_the_early_policy(chances, past):
+    """It knew no intent yet. It follows the rule, and elsewhere a tenth explores outside the holdout."""
+    cold = dict.fromkeys(("easy", "hard", "contracts"), 0.1 * 0.9)
+    assert chances == pytest.approx(past.early_chances | cold, abs=0.02)
+
+
 def chances_of_small(gateway):
     return {
         intent: route(gateway, prompt, headers={"x-user-intent": intent})["probabilities"].get("small", 0)
@@ -360,7 +366,7 @@ class OpensWhole:
         chances = chances_of_small(gateway)
         change(gateway, "policy/mode", mode="learning")
         assert (state["mode"], state["policy_version"]) == ("frozen", past.early_version)
-        assert chances == pytest.approx(past.early_chances, abs=0.02)
+        assert_is_the_early_policy(chances, past)
 
     def test_the_warm_start_is_known_and_can_be_withdrawn(self, upgraded):
         gateway, source = upgraded.gateway, upgraded.past.warm_start

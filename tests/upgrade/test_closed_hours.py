@@ -99,7 +99,7 @@ def test_the_old_tallies_steer_the_new_learner(past):
     assert snapshot.version == old["version"] + 1
     assert chances_of_small(past, shared) == pytest.approx(past["chances"], abs=0.1)
     assert (snapshot.estimates.requests, snapshot.estimates.ratings) == (1500, 1500)
-    assert snapshot.estimates.saving.value == pytest.approx(old["estimates"]["saving"]["value"], abs=0.001)
+    assert snapshot.estimates.saving is None
     assert snapshot.rules.states["returns"].firings == old["rules"]["states"]["returns"]["firings"]
 
 

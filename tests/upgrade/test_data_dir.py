@@ -28,6 +28,7 @@ from tests.support.upgrade import (
     RELOADED,
     SHOP,
     OpensWhole,
+    assert_is_the_early_policy,
     assert_whole,
     chances_of_small,
     cut_to,
@@ -116,7 +117,7 @@ def test_a_policy_that_was_rolled_back_stays_frozen_until_learning_is_resumed(si
         await_updates(new)
         status = new.status()
         assert (status["mode"], status["policy_version"]) == ("frozen", past.early_version)
-        assert chances_of_small(new) == pytest.approx(past.early_chances, abs=0.02)
+        assert_is_the_early_policy(chances_of_small(new), past)
         change(new, "policy/mode", mode="learning")
         assert_whole(new, past)
         assert new.status()["policy_version"] > past.seen.version

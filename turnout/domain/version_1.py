@@ -25,7 +25,7 @@ def learning_counts(old: Counts, baseline: str | None = None) -> Counts:
     kinds = {short_hash("\n".join(labels))[:5]: Kind(*labels[:3]) for labels, _ in _of(old, "traffic")}
     answers = summed(_answers(old, kinds, baseline))
     return summed(
-        [answers, *_others(old), *_judged(old, kinds, baseline), *_money(old, totals, kinds, baseline)]
+        [answers, *_others(old), *_judged(old, kinds, baseline), *_totals(old, totals, kinds, baseline)]
     )
 
 
@@ -78,11 +78,11 @@ def _judged(old: Counts, kinds: dict[str, Kind], baseline: str) -> Iterator[Coun
         yield row(judged, baseline, kind_tag(kinds[group]), PART, model)
 
 
-def _money(old: Counts, totals: list[int], kinds: dict[str, Kind], baseline: str) -> Iterator[Counts]:
-    """The hour's spend and its estimate of the baseline's, with the requests that no cell has."""
-    requests, _, spend, baseline_spend, ratings, _, quality, _, _, _, held, held_quality = totals
+def _totals(old: Counts, totals: list[int], kinds: dict[str, Kind], baseline: str) -> Iterator[Counts]:
+    """Without the money: version 1 knew no caches and no episodes, so its saving could be far off."""
+    requests, _, _, _, ratings, _, quality, _, _, _, held, held_quality = totals
     rest = requests - sum(values[0] for _, _, values in _cells(old, "L", kinds))
-    yield row(rows.Decided(rest, rest, spend, baseline_spend), baseline, "", PART, "")
+    yield row(rows.Decided(rest, rest), baseline, "", PART, "")
     yield row(rows.Requests([*old.get("requests", ()), 0][0], ratings))
     yield row(rows.Arms(held, held_quality * POINTS // FINE), baseline, "holdout")
     yield row(rows.Arms(ratings - held, (quality - held_quality) * POINTS // FINE), baseline, "policy")

@@ -191,9 +191,12 @@ def gaps_of(tables: Tables, observed: Observed) -> Posterior:
 def _by_length(tables: Tables, observed: Observed) -> Floats:
     """Within a kind, the gap's trend with the prompt's length. The dearest episodes are the first to move."""
     doublings = np.array([[doublings_of(part)] for _, part in tables.cells], float)
-    weight = observed.precision / (1 + observed.precision * PART_SD**2)
-    usual = weight + 1e-6 * (tables.decided.episodes.sum(1, keepdims=True) + 1e-3)
-    longer = doublings - tables.over_kind(usual * doublings) / tables.over_kind(usual)
+    has_length = doublings > 0
+    weight = has_length * observed.precision / (1 + observed.precision * PART_SD**2)
+    usual = weight + has_length * 1e-6 * (tables.decided.episodes.sum(1, keepdims=True) + 1e-3)
+    longer = has_length * (
+        doublings - tables.over_kind(usual * doublings) / tables.over_kind(usual).clip(1e-15)
+    )
     slope = ((weight * longer * observed.gap).sum(0) + LENGTH_SLOPE / LENGTH_SD**2) / (
         (weight * longer**2).sum(0) + 1 / LENGTH_SD**2
     )

@@ -111,8 +111,9 @@ def test_a_failed_shadow_call_is_a_failure_and_no_grade(tmp_path, provider):
     assert (line["pairs"], line["failures"], line["metrics"], provider.calls_to("judge")) == (0, 1, {}, [])
 
 
-@pytest.mark.parametrize(("score", "least", "most"), [(9, 0.5, 1), (2, 0, 0.1)])
+@pytest.mark.parametrize(("score", "least", "most"), [(9, 0.36, 0.42), (2, 0, 0.01)])
 def test_judged_answers_are_evidence(tmp_path, provider, score, least, most):
+    # 120 ties leave a standard error of √(2 / 129 / 120) = 0.0114, against an allowance of 0.0044.
     provider.script("judge", judging({"Long.": 9, "Short.": score}))
     with shadowing(tmp_path, provider, judge_model="judge", max_in_flight=200) as gateway:
         for _ in range(120):
