@@ -75,6 +75,8 @@ class Day:
             baseline=self.config.applications[application].baseline,
             needs=needs,
         )
+        if request.pop("begins_episode", False):
+            request["episode"] = trace_id
         decided = RequestEvent(
             id=trace_id,
             conversation=trace_id[30:44],

@@ -150,4 +150,9 @@ def _held_back_by(application: Application, mode: Mode, learned: Snapshot, accou
     for floor, expected in floors.items():
         if floor < application.quality_floor and expected >= now + WORTH_A_LOWER_FLOOR:
             return f"Its floor: at {percent(floor)} it would save {percent(expected)}, not {percent(now)}."
+    if floors and max(floors.values()) <= 0:
+        return (
+            f"It expects no saving even at a floor of {percent(min(floors))}. With prompt caching and the "
+            f"number of calls counted, a model with a lower list price can cost more than {baseline}."
+        )
     return "The evidence so far shows no further request that a cheaper model could take within the floor."

@@ -6,7 +6,7 @@ from typing import Literal
 import msgspec
 
 from turnout.config.application import Application
-from turnout.domain.account_rows import OTHER, QUALITY_SCALE, Answers
+from turnout.domain.account_rows import OTHER, QUALITY_SCALE, Answers, Episodes
 from turnout.domain.events import Usage
 from turnout.domain.prices import NANO
 from turnout.domain.saving import saving
@@ -17,6 +17,8 @@ from turnout.reports.period import Period
 
 LEAST_RATINGS = 30
 """With fewer, a model's mean rating on an intent is no ground for advice."""
+MORE_CALLS = 1.2
+"""From this many times as many calls in an episode, a saving priced by tokens would mislead."""
 NO_EVIDENCE = "not enough evidence yet"
 
 
@@ -54,6 +56,8 @@ class Opportunity(msgspec.Struct, frozen=True, kw_only=True):
     saving_usd: float
     cheaper_quality: float
     reference_quality: float
+    calls_ratio: float | None = None
+    """The cheaper model's answers in an episode over this one's, on all intents. Not in `saving_usd`."""
 
     @property
     def cause(self) -> str:
@@ -64,6 +68,11 @@ class Opportunity(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def advice(self) -> str:
+        if self.calls_ratio is not None and self.calls_ratio >= MORE_CALLS:
+            return (
+                f"Moving them may save much less, or cost more: an episode on {self.cheaper_model} takes "
+                f"{self.calls_ratio:.1f} times as many calls, which this figure leaves out."
+            )
         if self.pinned:
             return f"Review the pin or override that sends this intent to {self.model}."
         if self.cheaper_answers > self.answers:
@@ -99,6 +108,7 @@ def _opportunities(accounts: Counts, application: Application) -> list[Opportuni
         for place, row in rated.items()
         if row.rated >= LEAST_RATINGS
     }
+    calls = _answers_per_episode(accounts)
     found = []
     for (intent, model, arm), row in grouped(accounts, Answers, lambda *labels: labels).items():
         reference = quality.get((intent, application.baseline), quality.get((intent, model)))
@@ -130,9 +140,19 @@ def _opportunities(accounts: Counts, application: Application) -> list[Opportuni
                     saving_usd=saving_usd,
                     cheaper_quality=quality[intent, cheapest],
                     reference_quality=reference,
+                    calls_ratio=calls[cheapest] / calls[model] if {cheapest, model} <= calls.keys() else None,
                 )
             )
     return found
+
+
+def _answers_per_episode(accounts: Counts) -> dict[str, float]:
+    episodes = grouped(accounts, Episodes, lambda model, _: model)
+    return {
+        model: row.answers / episodes[model].episodes
+        for model, row in grouped(accounts, Answers, lambda _, model, __: model).items()
+        if row.answers and episodes.get(model, Episodes()).episodes
+    }
 
 
 def saving_section(baseline: str | None, books: Savings, evidence: Estimates) -> Iterator[Block]:

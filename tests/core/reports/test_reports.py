@@ -16,6 +16,7 @@ from turnout.config.cost import CostRates
 from turnout.domain.events import Usage
 from turnout.domain.times import DAY_MS, day_of
 from turnout.policy.snapshot import Estimates, FloorOption, Interval, Snapshot
+from turnout.reports.applications import summaries
 from turnout.reports.cost_report import cost_page, cost_report
 from turnout.reports.ledger import ledger, ledger_csv, ledger_page
 from turnout.reports.page import markdown, plain_text
@@ -176,6 +177,36 @@ def test_saving_still_to_be_had_needs_a_cheaper_model_that_is_rated_as_well():
     assert [(found.intent, found.cheaper_model) for found in report.opportunities] == [("faq", "small")]
     assert report.saving_to_be_had_usd == approx(40 * 0.018)
     assert "Add a rule that sends this intent to small" in report.largest_waste[0].advice
+
+
+@pytest.mark.parametrize(("calls", "advice"), [(1, "Add a rule"), (3, "takes 3.0 times as many calls")])
+def test_no_move_is_advised_to_a_model_that_takes_more_calls_for_a_task(calls, advice):
+    day = Day(CONFIG)
+    for _ in range(30):
+        day.trace("agent", "large", begins_episode=True, feedback={"quality_score": 4})
+        day.trace("agent", "small", begins_episode=True, feedback={"quality_score": 4})
+        for _ in range(calls - 1):
+            day.trace("agent", "small")
+    (found,) = routing_report(day.close()).opportunities
+    assert found.calls_ratio == calls
+    assert advice in found.advice
+
+
+@pytest.mark.parametrize(("expected", "cause"), [(0.0, "lower list price can cost more"), (0.5, "Its floor")])
+def test_the_floor_is_blamed_only_where_a_lower_one_would_save(expected, cause):
+    day = Day(CONFIG)
+    day.trace("agent", "large")
+    period = day.close()
+    floors = (FloorOption(floor=0.995, saving=0.0), FloorOption(floor=0.9, saving=expected))
+    learned = day.shared.log("default").learned
+    learned = msgspec.structs.replace(
+        learned,
+        version=2,
+        plan=msgspec.structs.replace(learned.plan, stage="learning"),
+        estimates=Estimates(baseline="large", other_floors=floors),
+    )
+    day.shared.read_policy("version/2", msgspec.json.encode(learned))
+    assert cause in summaries(period)[0].held_back_by
 
 
 def test_the_ledger_adds_up_by_key_and_model_with_its_gap(day):
