@@ -9,7 +9,7 @@ from msgspec import Meta
 
 from turnout.domain.errors import Refused
 from turnout.domain.events import Kind, Signal, SignalEvent
-from turnout.domain.ids import MAX_CLOCK_SKEW_MS, Keyring, trace_id_in
+from turnout.domain.ids import MAX_CLOCK_SKEW_MS, Keyring, is_trace_id, trace_id_in
 
 MAX_BATCH = 1000
 MAX_FEEDBACK_BYTES = 1024 * 1024
@@ -136,7 +136,7 @@ def accept_event(
 ) -> list[Accepted]:
     feedback = _validated(content)
     if "trace_id" in content:
-        trace_ids: Sequence[str] = [trace_id_in(feedback.trace_id)]
+        trace_ids: Sequence[str] = [_trace_id(feedback.trace_id)]
     elif feedback.session_id is None:
         raise Refused(_NAMES_NOTHING, code="invalid_feedback", field="trace_id")
     elif isinstance(feedback.session_id, str):
@@ -147,6 +147,17 @@ def accept_event(
         )
     named = (msgspec.structs.replace(feedback, trace_id=each, session_id=None) for each in trace_ids)
     return [_accepted(each, keyring, arrival_us, join_window_sec) for each in named]
+
+
+def _trace_id(given: str) -> str:
+    trace_id = trace_id_in(given)
+    if not is_trace_id(trace_id):
+        message = (
+            "trace_id is malformed: send the answer's whole id, which holds _tn and 64 hex digits, or its "
+            "X-Router-Trace-ID header. A provider's own id, a tool call's, or one cut short will not do"
+        )
+        raise Refused(message, code="malformed_trace_id", field="trace_id")
+    return trace_id
 
 
 def _accepted(feedback: Feedback, keyring: Keyring, arrival_us: int, join_window_sec: float) -> Accepted:

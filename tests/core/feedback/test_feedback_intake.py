@@ -81,3 +81,10 @@ def test_a_rotated_signing_key_keeps_ids_in_flight():
     assert new.verify(rotating.new_trace_id(START_MS, NO_SESSION, bytes(7))).time_ms == START_MS
     with pytest.raises(Refused, match="wrong signature"):
         accept(event, new)
+
+
+@pytest.mark.parametrize("given", ["chatcmpl-abc123", "chatcmpl-abc123_tn0101a2ce14ec", "call_1_tn84cefef7e"])
+def test_a_providers_id_or_one_cut_short_is_told_what_a_whole_one_holds(given):
+    with pytest.raises(Refused, match="whole id, which holds _tn and 64 hex digits") as refusal:
+        accept_feedback(b'{"trace_id": "%s", "quality_score": 5}' % given.encode(), KEYRING, 0, 60)
+    assert (refusal.value.code, refusal.value.field) == ("malformed_trace_id", "trace_id")
