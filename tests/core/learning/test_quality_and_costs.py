@@ -47,7 +47,7 @@ def test_the_worked_example_of_the_method_page():
         np.sqrt(0.19 / 100 + 0.16 / 400), rel=0.01
     )
     gaps = gaps_of(tables, observed)
-    assert (gaps.mean[cell, MEDIUM], gaps.sd[cell, MEDIUM]) == pytest.approx((-0.056, 0.047), abs=0.001)
+    assert (gaps.mean[cell, MEDIUM], gaps.sd[cell, MEDIUM]) == pytest.approx((-0.057, 0.047), abs=0.0005)
 
 
 def test_a_rise_in_everyones_ratings_while_the_shares_change_is_no_gap():
