@@ -56,6 +56,11 @@ def share_of_small(gateway, topic):
     return sum(route.json()["probabilities"].get("small", 0) for route in routes) / len(routes)
 
 
+def tells_the_topics_apart(gateway):
+    """A part with no rating of its own moves by half at most."""
+    return share_of_small(gateway, "dispute") < 0.01 and share_of_small(gateway, "order") > 0.3
+
+
 def test_a_run_reaches_a_running_gateway_and_a_broken_one_changes_only_its_record(tmp_path, needs_torch):
     path = write_config(tmp_path, MODELS, SETTINGS)
     config = load_config(path, {})
@@ -67,10 +72,7 @@ def test_a_run_reaches_a_running_gateway_and_a_broken_one_changes_only_its_recor
         rng = random.Random(1)
         for topic in ["order", "dispute"] * 20:  # the plan has a part for each once it has seen them
             gateway.chat(prompt_on(topic, rng), headers={"x-user-intent": "support"}).raise_for_status()
-        eventually(lambda: share_of_small(gateway, "dispute") < 0.01)
-        assert (
-            share_of_small(gateway, "order") > 0.3
-        )  # a part with no rating of its own moves by half at most
+        eventually(lambda: tells_the_topics_apart(gateway))
     verdict = recorded(tmp_path).of("default").verdict
 
     for stop in (signal.SIGKILL, signal.SIGTERM):
@@ -84,7 +86,7 @@ def test_a_run_reaches_a_running_gateway_and_a_broken_one_changes_only_its_recor
         eventually(lambda: gateway.status()["critic"]["state"] == "failed")
         assert gateway.status()["critic"]["note"] == "the run was interrupted"
         assert gateway.metric("router_critic_failed") == 1
-        assert topics_told_apart(gateway) > 0.5
+        assert tells_the_topics_apart(gateway)
 
 
 def test_a_gateway_that_starts_makes_the_overdue_run_and_keeps_the_stored_findings(tmp_path, needs_torch):

@@ -194,9 +194,8 @@ def _by_length(tables: Tables, observed: Observed) -> Floats:
     has_length = doublings > 0
     weight = has_length * observed.precision / (1 + observed.precision * PART_SD**2)
     usual = weight + has_length * 1e-6 * (tables.decided.episodes.sum(1, keepdims=True) + 1e-3)
-    longer = has_length * (
-        doublings - tables.over_kind(usual * doublings) / tables.over_kind(usual).clip(1e-15)
-    )
+    centre = tables.over_kind(usual * doublings) / tables.over_kind(usual).clip(1e-15)
+    longer = has_length * (doublings - centre)
     slope = ((weight * longer * observed.gap).sum(0) + LENGTH_SLOPE / LENGTH_SD**2) / (
         (weight * longer**2).sum(0) + 1 / LENGTH_SD**2
     )
