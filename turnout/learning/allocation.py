@@ -25,14 +25,17 @@ EXPLORING = 0.2
 """The share of the allowance that is kept for models that are not the best, if they can use it."""
 JUDGED_MARGIN = 1.0
 FEW_RATINGS, MANY_RATINGS, WIDEST_MARGIN = 1500, 30_000, 2.5
+SERIOUS_LOSS = 0.01
+"""A floor that allows less than this needs the widest margin only against a loss of this size."""
 
 
-def margin_at(ratings: float, pairs: float = 0) -> float:
+def margin_at(floor: float, ratings: float, pairs: float = 0) -> float:
     """A lucky error lasts, since the traffic that it moves is taken from the baseline's sample. So the margin
     widens as standard errors shrink and caution gets cheaper. A calibration's error lasts from the start."""
     progress = math.log(max(ratings / FEW_RATINGS, 1), MANY_RATINGS / FEW_RATINGS)
-    live = MARGIN + (WIDEST_MARGIN - MARGIN) * min(progress, 1)
-    return max(live, JUDGED_MARGIN * pairs / (pairs + ratings + 1))
+    widest = WIDEST_MARGIN * min((1 - floor) / SERIOUS_LOSS, 1)
+    live = min(MARGIN + (WIDEST_MARGIN - MARGIN) * progress, widest)
+    return max(MARGIN, live, JUDGED_MARGIN * pairs / (pairs + ratings + 1))
 
 
 @dataclass(frozen=True)
@@ -50,39 +53,38 @@ class Problem:
     allowed: Flags
     sd_of: Callable[[Floats], Floats]
     """The standard error of the sum of the gaps under some weights."""
-    margin: float = MARGIN
     most: float = 1.0
     """The largest share of a class that may move."""
     exploring: bool = True
 
-    def solve(self, allowance: float) -> Floats:
+    def solve(self, allowance: float, margin: float = MARGIN) -> Floats:
         """The shares, by class and model."""
         allowance, (hard, soft, is_best) = max(allowance, 0), self._plans
         tried, plans = np.zeros(self.gap.shape), hard
         if self.exploring:
-            binding = np.searchsorted(np.maximum.accumulate(self._loss(soft))[:-1], allowance)
+            binding = np.searchsorted(np.maximum.accumulate(self._loss(soft, margin))[:-1], allowance)
             tried, plans = soft[binding] * ~is_best[binding], np.concatenate([hard, soft])
-            tried *= _reach(self._loss(tried[None]), EXPLORING * allowance)
+            tried *= _reach(self._loss(tried[None], margin), EXPLORING * allowance)
         plans = plans * (1 - tried.sum(-1, keepdims=True) / self.most)
-        plans = self._fitted(plans, allowance - max(self._loss(tried[None])[0], 0))
+        plans = self._fitted(plans, margin, allowance - max(self._loss(tried[None], margin)[0], 0))
         savings = (plans * self.weight[:, None] * (self._home_cost - self.cost)).sum((-2, -1))
         shares = tried + plans[savings.argmax()]
         return np.asarray(shares + self._is_home * (1 - shares.sum(-1, keepdims=True)))
 
-    def _fitted(self, plans: Floats, allowance: float) -> Floats:
+    def _fitted(self, plans: Floats, margin: float, allowance: float) -> Floats:
         """Each plan scaled down, and then taken as far as fits toward the next. The loss is convex."""
-        loss = self._loss(plans)
+        loss = self._loss(plans, margin)
         scaled, spent = plans * _reach(loss, allowance)[:, None, None], np.minimum(loss, allowance)
         further = _reach(loss[1:] - spent[:-1], allowance - spent[:-1])[:, None, None]
         return np.concatenate([scaled, scaled[:-1] + further * (plans[1:] - scaled[:-1])])
 
-    def _loss(self, plans: Floats) -> Floats:
+    def _loss(self, plans: Floats, margin: float) -> Floats:
         """With its margin. A gain pays for losses elsewhere only beyond a margin of its own."""
         weights, gap = (
             plans * self.weight[:, None],
             np.minimum(self.gap, (self.gap - MARGIN * self.sd).clip(0)),
         )
-        return np.asarray(self.margin * self.sd_of(weights) - (weights * gap).sum((-2, -1)))
+        return np.asarray(margin * self.sd_of(weights) - (weights * gap).sum((-2, -1)))
 
     @cached_property
     def _is_home(self) -> Flags:

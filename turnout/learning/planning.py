@@ -64,7 +64,9 @@ class Planner:
         problem, routed = self._problem, 1 - self.application.holdout_rate
         allowance = 0.0 if self.limits.strict else (1 - floor) * float(self._weight @ self.levels[self._cell])
         at_home = self.gaps.mean[self._cell, problem.home]
-        shares = problem.solve(allowance / max(routed, 1e-9) + float(self._weight @ np.minimum(at_home, 0)))
+        allowance = allowance / max(routed, 1e-9) + float(self._weight @ np.minimum(at_home, 0))
+        margin = margin_at(floor, self.tables.decided.ratings.sum(), self.tables.pairs.pairs.sum())
+        shares = problem.solve(allowance, margin)
         most = 1 - least_baseline(self.application) * self.limits.exploring
         shares[:, 1:] *= np.minimum(1, most / (shares[:, 1:].sum(1, keepdims=True) + 1e-12))
         shares[:, 0] = 1 - shares[:, 1:].sum(1)
@@ -167,7 +169,6 @@ class Planner:
             home=followed[cell].argmax(1),
             allowed=allowed,
             sd_of=sd_of,
-            margin=margin_at(tables.decided.ratings.sum(), tables.pairs.pairs.sum()),
             most=self.limits.most,
             exploring=self.limits.exploring,
         )

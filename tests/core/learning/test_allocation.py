@@ -40,7 +40,7 @@ def test_quality_is_spent_where_it_buys_the_most():
 
 def test_a_gain_pays_for_a_loss_only_beyond_its_own_margin():
     sd = [[0, 0.04], [0, 0]]
-    shares = problem([0.5, 0.5], [[0, 0.02], [0, -0.2]], [[1, 0.1]] * 2, sd, margin=0).solve(0)
+    shares = problem([0.5, 0.5], [[0, 0.02], [0, -0.2]], [[1, 0.1]] * 2, sd).solve(0, margin=0)
     assert shares[1, 1] == 0
 
 
@@ -78,9 +78,13 @@ def test_an_untried_model_is_explored_beside_a_cheaper_one_that_is_known_to_be_w
 
 @pytest.mark.parametrize(("ratings", "margin"), [(0, 0.5), (1500, 0.5), (1500 * 20**0.5, 1.5), (10**7, 2.5)])
 def test_the_margin_widens_with_the_ratings(ratings, margin):
-    assert margin_at(ratings) == pytest.approx(margin)
+    assert margin_at(0.95, ratings) == pytest.approx(margin)
+
+
+def test_a_tight_floor_needs_less_of_the_wide_margin():
+    assert [margin_at(floor, 10**7) for floor in (0.99, 0.995, 1)] == pytest.approx([2.5, 1.25, 0.5])
 
 
 def test_the_margin_is_a_whole_standard_error_while_judged_pairs_are_the_evidence():
-    assert margin_at(0, pairs=999) == pytest.approx(0.999)
-    assert margin_at(1000, pairs=500) == 0.5
+    assert margin_at(0.95, 0, pairs=999) == pytest.approx(0.999)
+    assert margin_at(0.95, 1000, pairs=500) == 0.5
