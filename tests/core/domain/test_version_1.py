@@ -46,6 +46,6 @@ def test_ratings_are_compared_in_a_part_of_their_own_at_the_shares_of_their_hour
     assert at(counts, rows.Pairs, "base", FAQ, PART, "modA")[:3] == (1, -20, 400)
 
 
-def test_every_request_and_all_the_money_are_kept():
+def test_every_request_is_kept_and_none_counts_in_the_saving():
     decided = [values for _, values in read(learning_counts(OLD), rows.Decided)]
-    assert [sum(column) for column in zip(*decided, strict=True)][1:4] == [9, 70, 90]
+    assert [sum(column) for column in zip(*decided, strict=True)][1:4] == [9, 0, 0]
