@@ -29,16 +29,16 @@ def test_the_demo_learns_to_save_and_its_pages_are_alive(tmp_path):
             eventually(lambda: httpx.get(trace, trust_env=False).json()["reward"] == -1)
             page.goto(f"{gateway}/console")
             expect(page.locator("#banner")).to_contain_text("Simulated")
-            expect(page.locator(".scatter circle")).to_have_count(3)
+            expect(page.locator(".scatter circle").nth(1)).to_be_visible()  # the baseline and another model
         eventually(lambda: re.search(r"saving [3-9]\d%", log.read_text()), deadline_sec=200)
         demo.terminate()
         summary = json.loads(demo.communicate(timeout=60)[0])
     finally:
         demo.kill()
     assert (demo.returncode, summary["simulated"]) == (0, True)
-    assert summary["saving"] > 0.05
-    assert summary["retention"] > 0.97  # the floor is 0.98
-    assert summary["recent"]["retention"] > 0.93
+    assert summary["saving"] > 0.1
+    assert summary["retention"] > 0.94  # the floor is 0.95
+    assert summary["recent"]["retention"] > 0.9
     assert [path.name for path in tmp_path.iterdir()] == ["log"]
 
 

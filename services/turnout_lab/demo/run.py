@@ -26,7 +26,7 @@ from turnout_lab.demo.world import BASELINE, PRICES_PER_1K, RULES
 from turnout_streams.transports import keyring_for, open_transport
 
 SPEED = 60
-QUALITY_FLOOR = 0.98
+QUALITY_FLOOR = 0.95
 FRAME_SEC, FRAMES_A_LINE = 0.25, 12
 BANNER = f"Simulated models and users, on a clock that runs {SPEED} times as fast"
 
