@@ -8,7 +8,7 @@ import msgspec
 
 from turnout.config.model import Model
 from turnout.config.section import BudgetPeriod
-from turnout.config.settings import ApplicationSettings, Settings, ShadowSettings
+from turnout.config.settings import ApplicationSettings, AuditSettings, Settings, ShadowSettings
 from turnout.domain.ids import DEFAULT_APPLICATION, model_tag
 
 
@@ -31,6 +31,7 @@ class Application:
     """The fingerprints of those that are no longer what their names first stood for."""
     quality_floor: float
     holdout_rate: float
+    audit: AuditSettings
     shadow_mode: ShadowSettings
     budget_usd: float | None
     budget_period: BudgetPeriod
@@ -98,6 +99,7 @@ def applications_of(
             editions={name: edition for name, edition in editions.items() if name in own},
             quality_floor=written.quality_floor or routing.quality_floor,
             holdout_rate=routing.holdout_rate if written.holdout_rate is None else written.holdout_rate,
+            audit=settings.audit.model_copy(update=written.audit.model_dump(exclude_unset=True)),
             shadow_mode=settings.shadow_mode.model_copy(update=shadow_mode),
             budget_usd=written.budget_usd,
             budget_period=written.budget_period,

@@ -68,6 +68,14 @@ class FeedbackSettings(Section):
     """How many of one user's rated answers an hour count as evidence. The rest still get a reward."""
 
 
+class AuditSettings(Section):
+    enabled: bool = False
+    judge_model: Name | None = None
+    """Unset, the application's baseline."""
+    daily_budget_usd: Annotated[float, Field(ge=0)] = 10
+    """For one application's audits on all gateways, in a UTC day."""
+
+
 class ShadowSettings(Section):
     enabled: bool = False
     sample_rate: Share = 0.1
@@ -89,8 +97,9 @@ class ApplicationSettings(Section):
     """What `auto` may choose. Unset, every chat model."""
     quality_floor: Floor | None = None
     holdout_rate: Share | None = None
+    audit: AuditSettings = Field(default_factory=AuditSettings)
     shadow_mode: ShadowSettings = Field(default_factory=ShadowSettings)
-    """A key that is left out has the top level's value."""
+    """In these two, a key that is left out has the top level's value."""
     budget_usd: BudgetUsd | None = None
     budget_period: BudgetPeriod = "month"
 
@@ -122,6 +131,7 @@ class Settings(Section):
     feedback: FeedbackSettings = Field(default_factory=FeedbackSettings)
     semantics: SemanticSettings = Field(default_factory=SemanticSettings)
     session_stickiness: bool = True
+    audit: AuditSettings = Field(default_factory=AuditSettings)
     shadow_mode: ShadowSettings = Field(default_factory=ShadowSettings)
     observability: ObservabilitySettings = Field(default_factory=ObservabilitySettings)
     kafka: KafkaSettings = Field(default_factory=KafkaSettings)

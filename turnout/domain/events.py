@@ -43,6 +43,8 @@ class Situation(Record, frozen=True, kw_only=True):
 
     intent: str
     """The header's intent, else the classified one, from a bounded set."""
+    site: str = ""
+    """The id of its call site, if that is known and no header names its intent."""
     prompt_chars: int
     """The length of the latest user message."""
     input_tokens: int
@@ -147,13 +149,22 @@ class Attempt(Record, frozen=True, kw_only=True):
 
 
 class Comparison(Record, frozen=True, kw_only=True):
-    """The quality of a shadow answer and of the answer that the client got, each from 0 to 1."""
+    """An audit's pair: the quality of `model`'s answer and of the baseline's, each from 0 to 1.
+
+    The client got one of the two.
+    """
 
     model: str
     quality: float
     baseline_quality: float
     judged: bool
     """False when these are only the policy's estimates."""
+    same: bool = False
+    """Whether the answers were equal. No judge is asked, and both have the baseline's expected quality."""
+    first: bool | None = None
+    """Whether the judge was shown `model`'s answer first. None if it saw both orders, or none."""
+    longer: bool | None = None
+    """Whether `model`'s answer is the longer one. None if they are about as long."""
 
 
 class ResponseEvent(Event, frozen=True, kw_only=True, tag="response"):
