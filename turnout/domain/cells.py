@@ -11,23 +11,36 @@ TOOLS = "t"
 
 
 class Kind(NamedTuple):
-    """Episodes that share an intent, or an operator's rule, and a suggestion."""
+    """Episodes that share a suggestion, and either an operator's rule or an intent and a call site."""
 
     label: str
+    """The rule's id, or the intent, which holds no space, and then the site after one."""
     suggested_model: str = ""
     suggested_by: str = ""
 
     @classmethod
     def of(cls, situation: Situation) -> Self:
-        label = (situation.rule_id or "") if situation.suggested_by == "rule" else label_key(situation.intent)
+        if situation.suggested_by == "rule":
+            return cls(situation.rule_id or "", situation.suggested_model or "", "rule")
+        label = f"{label_key(situation.intent)} {situation.site}".rstrip(" ")
         return cls(label, situation.suggested_model or "", situation.suggested_by or "")
 
     @property
     def by_rule(self) -> bool:
         return self.suggested_by == "rule"
 
+    @property
+    def intent(self) -> str:
+        return "" if self.by_rule else self.label.partition(" ")[0]
+
+    @property
+    def site(self) -> str:
+        return "" if self.by_rule else self.label.partition(" ")[2]
+
     def __str__(self) -> str:
-        return f"{'rule' if self.by_rule else 'intent'} {self.label}"
+        if self.by_rule:
+            return f"rule {self.label}"
+        return f"intent {self.intent}" + f" at call site {self.site}" * bool(self.site)
 
 
 UNSEEN, UNSEEN_PART = Kind(""), "/8//"
@@ -39,6 +52,15 @@ def part_of(situation: Situation) -> str:
     length = situation.prompt_chars.bit_length() if situation.suggested_by == "rule" else ""
     lean = "" if abs(situation.lean) < CLEAR_LEAN else "+" if situation.lean > 0 else "-"
     return f"{TOOLS * situation.tools}/{situation.input_tokens.bit_length()}/{length}/{lean}"
+
+
+def side_of(situation: Situation) -> str:
+    """`harder` or `easier` if its words say that cheaper models do worse or better than usual."""
+    return side_of_part(part_of(situation))
+
+
+def side_of_part(part: str) -> str:
+    return {"-": "harder", "+": "easier"}.get(part[-1:], "")
 
 
 def tools_of(part: str) -> str:
