@@ -42,6 +42,7 @@ class GradedRow(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     id: str | int
     prompt: str
     intent: str | None = None
+    system: str = ""
     outcomes: Annotated[dict[str, Grade], Meta(min_length=1)]
 
 
