@@ -10,6 +10,10 @@ class Ask(msgspec.Struct, frozen=True, kw_only=True):
     user_turns: tuple[str, ...] = ()
     """The text of each user message, oldest first. Tool results are not user messages."""
     system: str = ""
+    tools: tuple[str, ...] = ()
+    """Their names."""
+    schema: str = ""
+    """The name and the fields of the JSON that is asked for."""
     first_answer: str | None = None
     """The first assistant message (its text, else its tool calls), or None on a first turn."""
     input_tokens: int = 0

@@ -19,3 +19,5 @@ class Case(NamedTuple):
     arm: Arm
     now_ms: int
     dry_run: bool
+    site: str = ""
+    """As `Situation.site`."""

@@ -14,6 +14,7 @@ from turnout.domain.names import label_key
 from turnout.policy.chances import Policy
 from turnout.routing import pins, stickiness, unpinned
 from turnout.routing.application_rules import ApplicationRules
+from turnout.routing.call_sites import CallSites
 from turnout.routing.candidates import Candidates, candidates
 from turnout.routing.case import Case
 from turnout.routing.conversation import (
@@ -49,6 +50,7 @@ class Router:
         self._policies: dict[str, Policy] = {}
         self._prefixes = Prefixes()
         self.reader = Reader(config.settings.semantics, keyring.secret)
+        self.sites = CallSites(keyring, shared)
         self.config = config
         self.reconfigure(config)
 
@@ -59,6 +61,7 @@ class Router:
         for kept in (self._labels, self._rules, self._policies):
             for name in kept.keys() - config.applications.keys():
                 del kept[name]
+        self.sites.keep_to(config.applications)
         self._read_rules()
 
     def policy(self, application: Application) -> Policy:
@@ -88,7 +91,7 @@ class Router:
         models = candidates(self.config, target, ask, caller, unhealthy, untranslatable or {})
         steering, rules, policy = (
             shared.control.of(application.name),
-            self._rules_of(application),
+            self.rules_of(application),
             self.policy(application),
         )
         reading = reading or self.reader.read(
@@ -96,6 +99,8 @@ class Router:
         )
         intent = label_key(caller.intent or "") or label_key(reading.task)
         region = label_key(caller.region) if caller.region else None
+        sample = self.sites.sample(ask, reading)
+        site = self.sites.tree(application.name).place(sample.marks)
         facts = Facts(application.name, intent, len(ask.latest), Text(ask.latest), region)
         conversation = conversation_of(ask, caller, application.name, self._keyring, nonce)
         is_routing = steering.mode != "baseline" and not application.shadow_mode.enabled
@@ -107,7 +112,9 @@ class Router:
         if episode:
             conversation = conversation._replace(session=session_beside(episode))
         arm = self._drawn_arm(application, conversation, episode) if is_routing else "baseline"
-        case = Case(ask, facts, reading, models, conversation, arm, now_ms, dry_run)
+        case = Case(
+            ask, facts, reading, models, conversation, arm, now_ms, dry_run, "" if caller.intent else site
+        )
 
         pin = pins.pin(case, rules, steering, escalated=shared.is_escalated(conversation.session, now_ms))
         suggestion = None if pin else rules.suggestion(case, policy.snapshot.rules)
@@ -142,6 +149,8 @@ class Router:
             weights=policy.snapshot.weights,
             forecast=self._forecast(case, policy, situation, choice, stay),
         )
+        if not dry_run:
+            self.sites.note(ask, sample, site, event, now_ms)
         takes_over = (
             choice.reason == "bound" and stay is None and episode is not None and conversation.continues
         )
@@ -162,7 +171,7 @@ class Router:
         capabilities = (model.capability_keys for model in self.config.models.values())
         self._declared = self._rulebook.intents.union(map(label_key, self.reader.intents), *capabilities)
 
-    def _rules_of(self, application: Application) -> ApplicationRules:
+    def rules_of(self, application: Application) -> ApplicationRules:
         if self._stored_rules is not self._shared.control.rules:
             self._read_rules()
         rules = self._rules.get(application.name)
@@ -254,6 +263,7 @@ def _situation(
     reading, needs = case.reading, case.reading.needs
     return Situation(
         intent=reading.intent,
+        site=case.site,
         prompt_chars=case.facts.chars,
         input_tokens=case.ask.input_tokens,
         eligible=case.models.healthy,

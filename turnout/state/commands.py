@@ -6,6 +6,7 @@ from msgspec import field
 
 from turnout.domain.events import Event, Record
 from turnout.domain.ids import DEFAULT_APPLICATION
+from turnout.domain.sites import Site
 from turnout.domain.tally import Counts
 from turnout.policy.snapshot import Snapshot
 from turnout.state.critic_runs import CriticRun, Verdict
@@ -83,5 +84,23 @@ class Remember(BaseCommand, frozen=True, kw_only=True, tag="remember"):
     fingerprints: dict[str, str]
 
 
-OperatorCommand = ChangeRules | Reload | SetOverride | SetMode | WarmStart
-Command = OperatorCommand | Remember | CriticRun | Verdict
+class FoundSites(BaseCommand, frozen=True, kw_only=True, tag="found_sites"):
+    """Sent by the gateway that found them."""
+
+    application: str = DEFAULT_APPLICATION
+    found_at: int
+    """The `Sites.revision` that they are new to. At any other it has no effect."""
+    sites: tuple[Site, ...]
+    retired: tuple[str, ...] = ()
+    """The idle sites that give way."""
+
+
+class NameSite(BaseCommand, frozen=True, kw_only=True, tag="name_site"):
+    application: str = DEFAULT_APPLICATION
+    site: str
+    name: str | None
+    """None takes its name away."""
+
+
+OperatorCommand = ChangeRules | Reload | SetOverride | SetMode | WarmStart | NameSite
+Command = OperatorCommand | Remember | FoundSites | CriticRun | Verdict

@@ -14,7 +14,9 @@ from turnout.state import version_1
 from turnout.state.commands import (
     ChangeRules,
     Command,
+    FoundSites,
     Mode,
+    NameSite,
     OperatorCommand,
     Reload,
     Remember,
@@ -23,6 +25,7 @@ from turnout.state.commands import (
     WarmStart,
 )
 from turnout.state.critic_runs import CriticRun, Verdict
+from turnout.state.sites import Sites
 
 MAX_HISTORY = 200
 MAX_WARM_STARTS = 16
@@ -52,6 +55,7 @@ class Steering(msgspec.Struct, frozen=True, kw_only=True):
     """By the `label_key` of the intent."""
     warm_starts: dict[str, WarmStart] = {}
     verdict: Verdict | None = None
+    sites: Sites = Sites()
 
     @property
     def findings(self) -> Findings | None:
@@ -94,6 +98,8 @@ def fold(control: Control, command: Command) -> Control:
             known = control.of(application).verdict
             is_stale = known is not None and known.time_ms > command.time_ms
             return control if is_stale else _steered(control, application, verdict=command)
+        case FoundSites(application=application):
+            return _steered(control, application, sites=control.of(application).sites.after(command))
         case Remember():
             first = command.fingerprints | control.remembered.first_fingerprints
             return replace(
@@ -134,6 +140,9 @@ def _apply(control: Control, command: OperatorCommand) -> tuple[Control, str]:
                 f"sent intent {intent} to {model}" if model else f"ended the override of intent {intent}"
             )
             return _steered(control, application, overrides=overrides), summary
+        case NameSite(application=application, site=site, name=name):
+            summary = f"named kind {site} {name}" if name else f"took away the name of kind {site}"
+            return _steered(control, application, sites=control.of(application).sites.after(command)), summary
         case SetMode():
             return _with_mode(control, command), _mode_in_words(command)
         case WarmStart(application=application, source=source):

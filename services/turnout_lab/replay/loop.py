@@ -16,6 +16,7 @@ from turnout.domain.events import (
     TraceEvent,
     Usage,
 )
+from turnout.domain.facts import Ask
 from turnout.domain.ids import NONCE_BYTES, Keyring
 from turnout.domain.prices import as_on_the_baseline
 from turnout.domain.times import HOUR_MS
@@ -23,6 +24,7 @@ from turnout.pipeline.driver import Driver, Rejected, SetAside
 from turnout.pipeline.partition import Effect, Partition
 from turnout.pipeline.publisher import Publisher
 from turnout.pipeline.store import MemoryStore
+from turnout.routing.call_sites import spread
 from turnout.routing.router import Router
 from turnout.state.commands import WarmStart
 from turnout.state.control import fold
@@ -76,9 +78,18 @@ class Loop:
         self.shared.control = fold(self.shared.control, command)
         self.update()
 
+    def find_sites(self, application: str, asks: Sequence[Ask] = ()) -> None:
+        """In a warm start's rows, or else in the recent requests."""
+        sites, reader = self.router.sites, self.router.reader
+        given = [sites.sample(ask, reader.read(ask, None, self.now_ms)) for ask in spread(asks)]
+        if command := sites.search(application, self.now_ms, given).run("sites"):
+            self.shared.control = fold(self.shared.control, command)
+
     def wait(self, duration_ms: int) -> None:
         """Moves the clock on, and runs the update if one is due."""
         self.now_ms += duration_ms
+        for application in self.router.sites.due():
+            self.find_sites(application)
         if self.now_ms - self._updated_ms >= self._interval_ms:
             self.update()
 

@@ -76,6 +76,7 @@ def play(
     loop, chance = Loop(config, seed), random.Random(seed)
     loop.router.reader = reader or loop.router.reader
     if warm_rows:
+        loop.find_sites(name, [Ask(user_turns=(row.prompt,), system=row.system) for row in warm_rows])
         situations = [
             request_for(loop, application, row, with_intent, dry_run=True).situation for row in warm_rows
         ]
@@ -134,7 +135,11 @@ def score(served: Sequence[Served], application: Application) -> Score:
 def request_for(
     loop: Loop, application: Application, row: GradedRow, with_intent: bool, *, dry_run: bool
 ) -> RequestEvent:
-    ask = Ask(user_turns=(row.prompt,), input_tokens=row.outcomes[application.baseline].input_tokens)
+    ask = Ask(
+        user_turns=(row.prompt,),
+        system=row.system,
+        input_tokens=row.outcomes[application.baseline].input_tokens,
+    )
     caller = Caller(application=application.name, intent=row.intent if with_intent else None)
     ungraded = {
         name: "the row has no outcome for it" for name in application.models if name not in row.outcomes
