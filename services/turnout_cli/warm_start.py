@@ -90,7 +90,7 @@ async def _call(method: str, address: str, token: str | None, body: bytes | None
 
 
 def _sentences(started: dict[str, Any]) -> Iterator[str]:
-    from turnout.learning.learner import LEAST_JUDGED
+    from turnout.learning.grounds import LEAST_JUDGED
     from turnout.reports.page import counted
 
     others = ", ".join(name for name in started["models"] if name != started["baseline"])

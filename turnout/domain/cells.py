@@ -1,12 +1,13 @@
 """How episodes are told apart for learning: by their kind, and within it by their part."""
 
+from bisect import bisect
 from typing import NamedTuple, Self
 
 from turnout.domain.events import Situation
 from turnout.domain.names import label_key
 
-CLEAR_LEAN = 0.04
-"""Where the critic expects at least this much more or less, an episode is in a part of its own."""
+LEAN_STEPS = 0.02, 0.06
+"""Past each of these, in either direction, an episode's lean puts it in a part of its own."""
 TOOLS = "t"
 
 
@@ -50,7 +51,7 @@ UNSEEN, UNSEEN_PART = Kind(""), "/8//"
 def part_of(situation: Situation) -> str:
     """Such as `t/11//+`: with tools or not, doublings of the prompt and of a rule's message, and the lean."""
     length = situation.prompt_chars.bit_length() if situation.suggested_by == "rule" else ""
-    lean = "" if abs(situation.lean) < CLEAR_LEAN else "+" if situation.lean > 0 else "-"
+    lean = ("+" if situation.lean > 0 else "-") * bisect(LEAN_STEPS, abs(situation.lean))
     return f"{TOOLS * situation.tools}/{situation.input_tokens.bit_length()}/{length}/{lean}"
 
 

@@ -64,11 +64,11 @@ class Situation(Record, frozen=True, kw_only=True):
     """The application's models that are not among `eligible`."""
     tools: bool = False
     lean: float = 0.0
-    """How much better than usual the critic expects the other models to do here, beside the baseline."""
+    """How much better than usual its words say that the other models will do, beside the baseline."""
     needs: tuple[float, ...] = ()
     """Reasoning, knowledge, generation and realtime."""
     features: bytes = b""
-    """A small keyed int8 projection of the prompt's features, in the space of `encoder`."""
+    """A small keyed projection of the prompt's features, in the space of `encoder`."""
     encoder: str = ""
 
     def tag(self, model: str) -> str:
@@ -165,6 +165,10 @@ class Comparison(Record, frozen=True, kw_only=True):
     """Whether the judge was shown `model`'s answer first. None if it saw both orders, or none."""
     longer: bool | None = None
     """Whether `model`'s answer is the longer one. None if they are about as long."""
+    second_token_usd: float = 0.0
+    """The second answer's tokens at the baseline's prices, with the cache that the served answer had."""
+    expected: float | None = None
+    """The difference that earlier verdicts led the policy to expect, if that was firmly known."""
 
 
 class ResponseEvent(Event, frozen=True, kw_only=True, tag="response"):

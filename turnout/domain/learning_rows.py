@@ -27,7 +27,7 @@ class Demand(NamedTuple):
 
     episodes: int = 0
     lean: int = 0
-    """What the critic expected of the other models, beyond the baseline, in `FINE` units."""
+    """What the words predicted of the other models, beyond the baseline, in `FINE` units."""
 
 
 class Decided(NamedTuple):
@@ -80,18 +80,54 @@ class Contrast(NamedTuple):
 
 
 class Pairs(NamedTuple):
-    """By baseline, kind, part and model: requests on which a judge graded both."""
+    """By baseline, kind, part and model: requests on which both were graded, by an audit or a calibration."""
 
     pairs: int = 0
     difference: int = 0
     squares: int = 0
     baseline_points: int = 0
+    worked: int = 0
     own_work: int = 0
     baseline_work: int = 0
+    """Of the pairs that were whole episodes: their number, and each side's work."""
+    audits: int = 0
+    audit_nano: int = 0
+    """Of the pairs that audits bought: their number, and their cost."""
+
+
+class Audits(NamedTuple):
+    """By baseline: all that were begun."""
+
+    audits: int = 0
+    nano: int = 0
+    verdicts: int = 0
+    ties: int = 0
+    """Verdicts that needed no judge, since the two answers were the same."""
+    rated: int = 0
+    agreed: int = 0
+    """Of the answers that both a judge and a user called good or bad."""
+
+
+class Partiality(NamedTuple):
+    """By judge's name and model: the differences d, beside whether its answer came first and was the longer.
+
+    Each of those two is 1, −1, or 0 for neither.
+    """
+
+    verdicts: int = 0
+    d: int = 0
+    d_squares: int = 0
+    d_first: int = 0
+    longer: int = 0
+    longer_squares: int = 0
+    d_longer: int = 0
 
 
 class Surprise(NamedTuple):
-    """By model: how far its ratings, and the baseline's, were above a firm forecast. Weighed by |z|."""
+    """By model: how far its ratings, and the baseline's, were above a firm forecast. Weighed by |z|.
+
+    With `VERDICTS` as a second label, the same of its audits, which need no baseline's beside them.
+    """
 
     weight: int = 0
     squares: int = 0
@@ -99,6 +135,11 @@ class Surprise(NamedTuple):
     baseline_weight: int = 0
     baseline_squares: int = 0
     baseline_surprise: int = 0
+    noise: int = 0
+    """Of audits alone: the squares of their surprises."""
+
+
+VERDICTS = "verdicts"
 
 
 class Arms(NamedTuple):

@@ -6,6 +6,8 @@ from msgspec.structs import replace
 from turnout.domain.events import RequestEvent, Usage
 
 TYPICAL_OUTPUT_TOKENS = 300
+JUDGE_READS_TOKENS, JUDGE_WRITES_TOKENS = 150, 60
+"""Typical of one verdict: the judge's instructions, beside the request and both answers, and its reply."""
 LEAST_CACHED_TOKENS = 1024
 """Providers cache a prefix of about this size or more."""
 NANO = 1_000_000_000

@@ -1,5 +1,8 @@
 """An episode is kept on its first trace, to which each later request adds a step."""
 
+import math
+from collections.abc import Iterable
+
 from msgspec.structs import replace
 
 from turnout.domain.events import Outcome, RequestEvent, ResponseEvent
@@ -35,6 +38,11 @@ def step_of(outcome: Outcome) -> Step | None:
         warm_tokens=as_on_the_baseline(request, response.model, response.usage).cached_tokens,
         rating=counted_rating(outcome) if tells_of_its_model(response) else None,
     )
+
+
+def mean_rating(steps: Iterable[Step]) -> float | None:
+    ratings = [step.rating for step in steps if step.rating is not None]
+    return math.fsum(ratings) / len(ratings) if ratings else None
 
 
 def with_step(first: Trace, request: RequestEvent, step: Step) -> Trace:

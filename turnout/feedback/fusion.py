@@ -26,7 +26,10 @@ def _says_something(kind: Kind, value: float) -> bool:
     return value != 0 or kind in ("quality_score", "redundancy_score")
 
 
-def has_reward(trace: Trace) -> bool:
+def has_result(trace: Trace) -> bool:
+    """Whether it has a reward or a judge's verdict, and so is kept for the critic."""
+    if trace.response and trace.response.shadow and trace.response.shadow.judged:
+        return True
     signals = trace.latest_signals().values()
     return trace.repeated_us is not None or any(_says_something(one.kind, one.value) for one in signals)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from turnout.domain.events import Kind, Outcome
+from turnout.domain.events import Comparison, Kind, Outcome
 
 _RATINGS: frozenset[Kind] = frozenset({"quality_score", "copy_text", "regenerate_click", "downstream"})
 
@@ -36,3 +36,12 @@ def rating(outcome: Outcome) -> float | None:
 def counted_rating(outcome: Outcome) -> float | None:
     """The rating as evidence, which it is not once its user is past the hourly cap."""
     return rating(outcome) if outcome.counted else None
+
+
+def verdict(outcome: Outcome) -> Comparison | None:
+    """An audit's, if it compared the served answer with another, and one of the two is the baseline's."""
+    response, baseline = outcome.response, outcome.request.situation.baseline
+    compared = response.shadow if response else None
+    if response is None or compared is None or not compared.judged or compared.model == baseline:
+        return None
+    return compared if response.model in (baseline, compared.model) else None

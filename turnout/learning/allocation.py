@@ -23,19 +23,20 @@ TEMPERATURE = 0.3
 """A shortfall of this many standard errors makes a model e times less likely than the best."""
 EXPLORING = 0.2
 """The share of the allowance that is kept for models that are not the best, if they can use it."""
-JUDGED_MARGIN = 1.0
+JUDGED_MARGIN, AUDIT_MARGIN = 1.0, 0.5
 FEW_RATINGS, MANY_RATINGS, WIDEST_MARGIN = 1500, 30_000, 2.5
 SERIOUS_LOSS = 0.01
 """A floor that allows less than this needs the widest margin only against a loss of this size."""
 
 
-def margin_at(floor: float, ratings: float, pairs: float = 0) -> float:
+def margin_at(floor: float, ratings: float, calibrated: float = 0, audits: float = 0) -> float:
     """A lucky error lasts, since the traffic that it moves is taken from the baseline's sample. So the margin
     widens as standard errors shrink and caution gets cheaper. A calibration's error lasts from the start."""
     progress = math.log(max(ratings / FEW_RATINGS, 1), MANY_RATINGS / FEW_RATINGS)
     widest = WIDEST_MARGIN * min((1 - floor) / SERIOUS_LOSS, 1)
     live = min(MARGIN + (WIDEST_MARGIN - MARGIN) * progress, widest)
-    return max(MARGIN, live, JUDGED_MARGIN * pairs / (pairs + ratings + 1))
+    live = (live * ratings + AUDIT_MARGIN * audits) / (ratings + audits + 1e-9)
+    return max(MARGIN, live, JUDGED_MARGIN * calibrated / (calibrated + ratings + audits + 1))
 
 
 @dataclass(frozen=True)

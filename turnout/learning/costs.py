@@ -29,6 +29,7 @@ class Costs(NamedTuple):
     """Of a mean episode, by cell."""
     ratio: Floats
     """By cell and model: the model's cost over that."""
+    work: Posterior
 
 
 def log_work(tables: Tables) -> Posterior:
@@ -36,7 +37,7 @@ def log_work(tables: Tables) -> Posterior:
     weights = rows.own_weight, rows.own_weight - rows.z
     squares = rows.own_squares, rows.z_squares - rows.own_squares
     # A pair is worth an episode on each side, at even chances.
-    graded = pairs.pairs * (pairs.baseline_work > 0)
+    graded = pairs.worked
     counts = [
         (w + graded * FINE / 2) ** 2 / (s + graded * FINE**2 / 4 + 1e-12)
         for w, s in zip(weights, squares, strict=True)
@@ -60,13 +61,14 @@ def log_work(tables: Tables) -> Posterior:
         np.zeros((len(tables.kinds), len(tables.models)), bool),
     )
     return posterior_of(
-        own - baseline, known / (noises[0] + noises[1]), tables.starts, prior
+        own - baseline, known / (noises[0] + noises[1]), tables.tree, prior
     ).beside_the_baseline()
 
 
-def costs_of(tables: Tables, work: Posterior, application: Application) -> Costs:
+def costs_of(tables: Tables, application: Application) -> Costs:
     """At today's prices. A model that has had none of a cell's episodes caches as the baseline would."""
     decided, prices = tables.decided, [application.models[name].prices for name in tables.models]
+    work = log_work(tables)
     rates = (
         np.array([[each.input, each.cached_input, each.cache_write, each.output] for each in prices]).T / 1000
     )
@@ -91,7 +93,7 @@ def costs_of(tables: Tables, work: Posterior, application: Application) -> Costs
     price = ((own * rates.T).sum(-1) + other_usd + usual) / (on_baseline + usual[:, :1] + 1e-15)
     price[:, 0] = 1
     live_usd, nominal_usd = (on_baseline * np.exp(-work.mean)).sum(1), nominal @ rates[:, 0]
-    graded = (tables.pairs.pairs * (tables.pairs.baseline_work > 0)).max(1)
+    graded = tables.pairs.worked.max(1)
     total_usd, count = live_usd + tables.pairs.baseline_work.max(1) / POINTS * nominal_usd, episodes + graded
     guess_usd = nominal_usd * (total_usd.sum() + 1e-12) / (count @ nominal_usd + 1e-12)
-    return Costs((total_usd + guess_usd) / (count + 1), price * np.exp(work.mean))
+    return Costs((total_usd + guess_usd) / (count + 1), price * np.exp(work.mean), work)

@@ -10,14 +10,15 @@ import math
 import numpy as np
 
 from turnout.config.application import Application
-from turnout.domain.learning_rows import POINTS, Arms
+from turnout.domain.learning_rows import POINTS, Arms, Audits
 from turnout.domain.prices import NANO
 from turnout.domain.saving import saving
 from turnout.domain.tally import Counts, at
 from turnout.learning.costs import log_work
+from turnout.learning.judging import FIDELITY, FIDELITY_SD, Judging
 from turnout.learning.quality import PRIOR_VARIANCE, Ratings, gaps_of, levels
 from turnout.learning.tables import Tables, tabulate
-from turnout.policy.snapshot import Estimates, Interval, ModelEstimate
+from turnout.policy.snapshot import AuditEstimates, Estimates, Interval, ModelEstimate
 
 LEAST_CASES = 30
 """Of ratings or episodes, below which there is not enough evidence."""
@@ -37,7 +38,11 @@ def estimate(plain: Counts, application: Application, *, fit: bool) -> Estimates
     )
     baseline_nano, margin_nano = _baseline_bill(tables)
     held, routed = (at(plain, Arms, tag, arm) for arm in ("holdout", "policy"))
-    quality = _quality_kept(tables) if fit and decided.ratings[:, 0].sum() >= LEAST_CASES else None
+    audits = at(plain, Audits, tag)
+    judging = Judging(tables, plain, application)
+    rated = bool(fit and decided.ratings[:, 0].sum() >= LEAST_CASES)
+    judged = bool(judging.grounds.sum() >= LEAST_CASES)
+    quality = _quality_kept(judging, rated=rated, judged=judged) if episodes and (rated or judged) else None
     return Estimates(
         baseline=application.baseline,
         requests=int(decided.requests.sum() + undrawn.requests),
@@ -47,6 +52,15 @@ def estimate(plain: Counts, application: Application, *, fit: bool) -> Estimates
         baseline_cost_usd=baseline_nano / NANO,
         saving=_saving(float(bill_nano), baseline_nano, margin_nano) if episodes >= LEAST_CASES else None,
         quality=quality,
+        quality_basis=("both" if rated and judged else "ratings" if rated else "judge") if quality else None,
+        audits=AuditEstimates(
+            audits=audits.audits,
+            cost_usd=audits.nano / NANO,
+            verdicts=audits.verdicts,
+            ties=audits.ties,
+            rated=audits.rated,
+            agreement=_mean(audits.rated, audits.agreed, audits.agreed),
+        ),
         holdout_quality=_against_holdout(held, routed) if fit else None,
         smallest_visible_loss=(quality.high - quality.low) / 2 if quality else None,
         models=tuple(_of_model(tables, name) for name in application.models),
@@ -69,13 +83,17 @@ def _saving(bill: float, baseline_bill: float, margin: float) -> Interval | None
     return None if is_undecided else Interval(value=value, low=low, high=high)
 
 
-def _quality_kept(tables: Tables) -> Interval:
+def _quality_kept(judging: Judging, *, rated: bool, judged: bool) -> Interval:
+    """Neither users nor a judge show a loss at its true size, and that doubt widens the interval."""
+    tables = judging.tables
     ratings, episodes = Ratings(tables), tables.decided.episodes
-    stretch = ratings.stretch
-    gaps = gaps_of(tables, ratings.observed(stretch.mean))
-    whole = float(episodes.sum(1) @ levels(tables, gaps.mean, live=True))
+    live = ratings.observed(ratings.stretch.mean).counted(rated)
+    verdicts = judging.observed(live).counted(judged)
+    gaps = gaps_of(tables, live.joined(verdicts))
+    whole = float(episodes.sum(1) @ levels(tables, gaps.mean, live=rated))
     change, noise = float((episodes * gaps.mean).sum()) / whole, float(gaps.sd_of(episodes)) / whole
-    doubt = stretch.sd / stretch.mean
+    doubts = ratings.stretch.sd / ratings.stretch.mean, FIDELITY_SD / FIDELITY
+    doubt = float(np.average(doubts, weights=(live.precision.sum() + 1e-9, verdicts.precision.sum())))
     return _around(1 + change, math.hypot(noise, noise * doubt, change * doubt))
 
 
@@ -103,23 +121,24 @@ def _of_model(tables: Tables, name: str) -> ModelEstimate:
             decided.point_squares,
         )
     )
-    quality = None
-    if ratings >= LEAST_CASES:
-        # As if there were two more ratings at each end, so that a perfect record claims no certainty.
-        variance = max(squares / POINTS**2 + 2 - (points / POINTS + 2) ** 2 / (ratings + 4), 0) / (
-            ratings + 4
-        )
-        around = _around(points / POINTS / ratings, math.sqrt(variance / ratings))
-        quality = Interval(value=around.value, low=max(around.low, 0.0), high=min(around.high, 1.0))
     cost_usd = bill_nano / NANO / answers if bill_nano else None
     return ModelEstimate(
         model=name,
         episodes=int(episodes),
         answers=int(answers),
         ratings=int(ratings),
-        quality=quality,
+        quality=_mean(ratings, points / POINTS, squares / POINTS**2),
         cost_usd=cost_usd,
     )
+
+
+def _mean(cases: float, total: float, squares: float) -> Interval | None:
+    """Of values from 0 to 1, as if there were two more at each end, so that no record claims certainty."""
+    if cases < LEAST_CASES:
+        return None
+    variance = max(squares + 2 - (total + 2) ** 2 / (cases + 4), 0) / (cases + 4)
+    around = _around(total / cases, math.sqrt(variance / cases))
+    return Interval(value=around.value, low=max(around.low, 0.0), high=min(around.high, 1.0))
 
 
 def _around(value: float, sd: float) -> Interval:

@@ -1,6 +1,6 @@
 """What one episode teaches, as rows that add up. However long it is, it has one cost and one rating."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from turnout.domain.cells import Kind, part_of
 from turnout.domain.events import Kind as SignalKind
@@ -22,7 +22,7 @@ from turnout.domain.learning_rows import (
 )
 from turnout.domain.prices import nano_usd
 from turnout.domain.tally import Counts, row
-from turnout.feedback.episode import step_of
+from turnout.feedback.episode import mean_rating
 from turnout.feedback.rating import rating
 from turnout.feedback.trace import Step
 
@@ -31,27 +31,22 @@ MOST_WORK = 10_000
 """In typical answers. It keeps sums of squares within 64 bits."""
 
 
-def evidence(outcome: Outcome, later: Iterable[Step] = ()) -> Counts:
-    """Of one trace, and of its episode if it begins one."""
+def evidence(outcome: Outcome, steps: Sequence[Step]) -> Counts:
+    """Of one trace, and of its episode if it begins one. Its own step is the first, once it has ended."""
     request, rated = outcome.request, rating(outcome) is not None
     counts = row(Requests(1, int(rated and outcome.counted), int(rated and not outcome.counted)))
-    first = step_of(outcome)
-    if first is None or outcome.response is None:
+    if outcome.response is None:
         return counts
     if rated and outcome.counted:
         counts |= _signal_pairs(outcome)
-    situation, forecast = request.situation, request.forecast
+    situation, forecast, first = request.situation, request.forecast, steps[0]
     baseline = situation.tag(forecast.baseline or situation.baseline)
     if forecast.sent_share and first.model == forecast.baseline and not outcome.response.cached:
         sent = round(forecast.sent_share * first.usage.input_tokens)
         counts |= row(CacheHits(sent, min(first.usage.cached_tokens, sent)), baseline)
     if request.arm in ("pinned", "named") or request.episode not in ("", request.id):
         return counts
-    counts |= episode_rows(request, decided_of(request, [first, *later]))
-    audit = outcome.response.shadow
-    if audit and audit.judged and first.model == situation.baseline != audit.model:
-        counts |= pair(situation, audit.model, audit.quality, audit.baseline_quality)
-    return counts
+    return counts | episode_rows(request, decided_of(request, steps))
 
 
 def episode_rows(request: RequestEvent, decided: Decided) -> Counts:
@@ -80,11 +75,23 @@ def demand(situation: Situation, episodes: int = 1) -> Counts:
 
 
 def pair(
-    situation: Situation, model: str, quality: float, baseline_quality: float, work: tuple[int, int] = (0, 0)
+    situation: Situation,
+    model: str,
+    quality: float,
+    baseline_quality: float,
+    work: tuple[int, int] | None,
+    audit_usd: float | None = None,
 ) -> Counts:
-    """One request on which a judge graded both. `work` is the model's and the baseline's, if it is known."""
+    """One request on which both were graded. `work` is the model's and the baseline's, on a whole episode."""
     difference = round((quality - baseline_quality) * POINTS)
-    values = Pairs(1, difference, difference * difference, round(baseline_quality * POINTS), *work)
+    values = Pairs(
+        1,
+        difference,
+        difference * difference,
+        round(baseline_quality * POINTS),
+        *((1, *work) if work and all(work) else (0, 0, 0)),
+        *(() if audit_usd is None else (1, nano_usd(audit_usd))),
+    )
     labels = situation.tag(situation.baseline), kind_tag(Kind.of(situation)), part_of(situation)
     return row(values, *labels, situation.tag(model))
 
@@ -111,13 +118,10 @@ def decided_of(request: RequestEvent, steps: Sequence[Step]) -> Decided:
     decided = Decided(
         1, len(steps), *money, read, cached, written, warm, output, nano_usd(other_usd), work, work * work
     )
-    ratings = [step.rating for step in steps if step.rating is not None]
-    if not ratings:
+    if (mean := mean_rating(steps)) is None:
         return decided
-    points = round(POINTS * sum(ratings) / len(ratings))
-    good, bad = (
-        int(any(side)) for side in ((each > 0.5 for each in ratings), (each < 0.5 for each in ratings))
-    )
+    points, ratings = round(POINTS * mean), [step.rating for step in steps if step.rating is not None]
+    good, bad = int(max(ratings) > 0.5), int(min(ratings) < 0.5)
     return decided._replace(ratings=1, points=points, point_squares=points * points, good=good, bad=bad)
 
 

@@ -1,10 +1,9 @@
-"""Graded outcomes: the file that `replay` and `warm-start` read, and its reduction to starting evidence."""
+"""Graded outcomes: the file that `replay` and `warm-start` read."""
 
 import gzip
 import hashlib
 import io
 import zlib
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -12,21 +11,12 @@ from typing import Annotated
 
 import msgspec
 from msgspec import Meta
-from msgspec.structs import replace
 
-from turnout.config.application import Application
-from turnout.domain.cells import Kind, part_of
 from turnout.domain.errors import ConfigError
-from turnout.domain.events import Situation, Usage
+from turnout.domain.events import Usage
 from turnout.domain.names import likely_mend
-from turnout.domain.prices import TYPICAL_OUTPUT_TOKENS
-from turnout.domain.tally import Counts, add
-from turnout.learning.evidence import demand, pair, work_of
-from turnout.state.commands import StartingEvidence
 
 MAX_LINE_CHARS = 16 * 1024 * 1024
-MAX_CELLS = 7500
-"""The rarest kinds beyond this many rows are counted together, which keeps the evidence under 1 MB."""
 _GZIP_MAGIC = b"\x1f\x8b"
 
 Tokens = Annotated[int, Meta(ge=0, le=100_000_000)]
@@ -36,6 +26,10 @@ class Grade(msgspec.Struct, frozen=True, kw_only=True):
     quality: Annotated[float, Meta(ge=0, le=1)]
     input_tokens: Tokens
     output_tokens: Tokens
+
+    @property
+    def usage(self) -> Usage:
+        return Usage(input_tokens=self.input_tokens, output_tokens=self.output_tokens)
 
 
 class GradedRow(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -111,44 +105,3 @@ def source_of(rows: Sequence[GradedRow]) -> str:
     """The same for the same grades, however the file was saved or ordered."""
     digests = sorted(hashlib.sha256(msgspec.json.encode(row, order="sorted")).digest() for row in rows)
     return hashlib.sha256(b"".join(digests)).hexdigest()[:32]
-
-
-def reduce_rows(
-    rows: Sequence[GradedRow], situations: Sequence[Situation], application: Application
-) -> StartingEvidence:
-    """`situations` are what the router makes of the rows.
-
-    A row without the baseline is left out, and so is the grade of a model that is not eligible.
-    """
-    baseline = application.baseline
-    prices = application.models[baseline].prices
-    usable = [
-        (row, situation) for row, situation in zip(rows, situations, strict=True) if baseline in row.outcomes
-    ]
-    models = {name for row, situation in usable for name in situation.eligible if name in row.outcomes}
-    sizes = Counter((Kind.of(situation), part_of(situation)) for _, situation in usable)
-    kept = {cell for cell, _ in sizes.most_common(MAX_CELLS // (len(models) + 1))}
-    counts: Counts = {}
-    for row, situation in usable:
-        if (Kind.of(situation), part_of(situation)) not in kept:
-            situation = replace(situation, intent="other", suggested_model=None, suggested_by=None)
-        situation, graded = replace(situation, excluded=()), row.outcomes[baseline]
-        typical_usd = prices.cost_usd(
-            Usage(input_tokens=graded.input_tokens, output_tokens=TYPICAL_OUTPUT_TOKENS)
-        )
-        work = {
-            name: work_of(
-                prices.cost_usd(Usage(input_tokens=each.input_tokens, output_tokens=each.output_tokens)),
-                typical_usd,
-            )
-            for name, each in row.outcomes.items()
-        }
-        add(counts, demand(situation))
-        for name in row.outcomes.keys() & {*situation.eligible} - {baseline}:
-            add(
-                counts,
-                pair(
-                    situation, name, row.outcomes[name].quality, graded.quality, (work[name], work[baseline])
-                ),
-            )
-    return StartingEvidence(baseline=baseline, rows=len(usable), counts=dict(sorted(counts.items())))

@@ -4,14 +4,16 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from turnout.domain.learning_rows import POINTS, Surprise
+from turnout.domain.learning_rows import FINE, POINTS, Surprise
 from turnout.domain.tally import total
 from turnout.learning.estimates import HALF_WIDTH
-from turnout.learning.quality import Ratings
+from turnout.learning.quality import PRIOR_RATINGS, PRIOR_VARIANCE, Ratings
 from turnout.policy.snapshot import Estimates, NoticeKind
 
 CLEAR = 3.7
 """In standard errors. It is high because the tests are made again at every update."""
+CLEAR_IN_VERDICTS, HINT = 4.0, 1.7
+"""The same for audits, of which more can be bought on a hint."""
 WIDEST_SD = 0.5
 """No rating from 0 to 1 scatters more, so a test that assumes this holds whatever the ratings are like."""
 LARGE_DROP, MOST_WHILE_SUSPECT = 0.1, 0.5
@@ -64,6 +66,33 @@ def fall(model: str, stretches: Sequence[Surprise]) -> Alarm | None:
     return None
 
 
+def fall_in_verdicts(model: str, stretches: Sequence[Surprise]) -> Alarm | None:
+    """Whether, back to any point, its audits lie under their forecasts."""
+    for own in _under_forecast(stretches, CLEAR_IN_VERDICTS):
+        message = (
+            f"the last {own.ratings:.0f} audits of {model} put it {-own.mean:.2f} further below the baseline "
+            "than its earlier ones, so its old record is set aside"
+        )
+        return Alarm("model_worse", model, message)
+    return None
+
+
+def is_doubted(stretches: Sequence[Surprise]) -> bool:
+    """Whether its audits hint at a large fall, so that more should be bought at once."""
+    return any(own.mean < -LARGE_DROP for own in _under_forecast(stretches, HINT))
+
+
+def _under_forecast(stretches: Sequence[Surprise], bar: float) -> Iterator[_Shift]:
+    """By Bernstein's inequality, since the differences of two nearly equal models are far from normal."""
+    whole = total(Surprise, stretches)
+    variance = (whole.noise / POINTS**2 + PRIOR_RATINGS * PRIOR_VARIANCE) / (
+        whole.weight / FINE + PRIOR_RATINGS
+    )
+    for own, _ in _since_each_point(stretches):
+        if own.mean < 0 and own.ratings * own.mean**2 > bar**2 * (variance - own.mean / 3):
+            yield own
+
+
 def is_suspect(stretches: Sequence[Surprise]) -> bool:
     """Whether its ratings have dropped, and the baseline has too few to show that all models' have."""
     points = [(_NONE, _NONE), *_since_each_point(stretches)]
@@ -76,7 +105,7 @@ def _since_each_point(stretches: Sequence[Surprise]) -> Iterator[tuple[_Shift, _
     since = Surprise()
     for stretch in stretches:
         since = total(Surprise, (since, stretch))
-        yield _shift(*since[:3]), _shift(*since[3:])
+        yield _shift(*since[:3]), _shift(*since[3:6])
 
 
 def _shift(weight: int, squares: int, surprise: int) -> _Shift:
@@ -91,10 +120,10 @@ def shortfalls(estimates: Estimates, floor: float) -> Iterator[Alarm]:
             f"{kept.high:.1%}), under the floor of {floor:.1%}, so no more is given up"
         )
         yield Alarm("under_floor", None, message)
-    if saved and saved.value + CLEAR / HALF_WIDTH * (saved.high - saved.value) < floor - 1:
-        message = (
-            f"the bill is {-saved.value:.1%} higher than with {estimates.baseline} alone, so exploring stops"
-        )
+    # Audits have a cap of their own, and stop by themselves where they do not pay.
+    extra = -saved.value - estimates.audits.cost_usd / (estimates.baseline_cost_usd or 1.0) if saved else 0.0
+    if saved and extra - CLEAR / HALF_WIDTH * (saved.high - saved.value) > 1 - floor:
+        message = f"the bill is {extra:.1%} higher than with {estimates.baseline} alone, so exploring stops"
         yield Alarm("bill_higher", None, message)
 
 

@@ -39,7 +39,10 @@ class History:
 
     def __init__(self) -> None:
         self.decayed: Counts = {}
-        """Each hour counts `FULL_WEIGHT` times its decay. Comparisons before a break are left out."""
+        """Each hour counts `FULL_WEIGHT` times its decay. Comparisons before a break are left out.
+
+        Verdicts were paid for, and the guard watches them, so they do not decay.
+        """
         self.plain: Counts = {}
         self._entries: dict[int, _Entry] = {}
 
@@ -68,6 +71,7 @@ class History:
             in_its_hour = each.time_ms // HOUR_MS == hour and each.before is not None
             add(rows, each.before or {} if in_its_hour else comparisons_of(rows, each.tag), -1)
         add(self.decayed, rows, sign * entry.weight)
+        add(self.decayed, only(rows, Pairs), sign * (FULL_WEIGHT - entry.weight))
 
 
 def comparisons_of(counts: Counts, tag: str) -> Counts:

@@ -4,31 +4,30 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace as with_fields
 
 import msgspec
-import numpy as np
 from msgspec.structs import replace
 
 from turnout.config.application import Application
 from turnout.domain.ids import scoped
-from turnout.domain.learning_rows import CacheHits, Demand, Requests, Surprise
+from turnout.domain.learning_rows import VERDICTS, Audits, CacheHits, Demand, Requests, Surprise
+from turnout.domain.prices import NANO
 from turnout.domain.tally import Counts, add, at, only
 from turnout.domain.times import DAY_MS, HOUR_MS
 from turnout.learning import guard, quality
+from turnout.learning.auditing import Auditing, Traffic
 from turnout.learning.changes import Told, moves
+from turnout.learning.costs import costs_of
 from turnout.learning.estimates import estimate
+from turnout.learning.grounds import LEAST_JUDGED, believed_gaps, unfitness_of
 from turnout.learning.history import FULL_WEIGHT, Break, History, comparisons_of
+from turnout.learning.judging import LEAST_FIDELITY, Judging
 from turnout.learning.planning import Limits, Planner
-from turnout.learning.posterior import Posterior
-from turnout.learning.tables import Tables, tabulate
+from turnout.learning.tables import tabulate
 from turnout.learning.weights import NEW_REQUESTS, has_pairs, reweighed
-from turnout.policy.cold import MOST_UNPROVEN, PRIOR_LEVEL
+from turnout.policy.cold import MOST_UNPROVEN
 from turnout.policy.records import TALLY_DAYS
 from turnout.policy.snapshot import Estimates, FloorOption, Notice, Plan, Snapshot, Stage
 from turnout.state.control import Steering
 
-LEAST_JUDGED = 10
-"""This many judged answers are grounds to act without any feedback."""
-LEAST_SIDE = 0.01
-"""A stray bad rating among thousands of copies does not make feedback two-sided."""
 MOST_UNRATED = 2000
 """After this many answers in a row with no rating, exploring can teach nothing and stops."""
 RECENT_WEIGHT = 20
@@ -49,7 +48,8 @@ class LearnerState(msgspec.Struct, frozen=True, kw_only=True):
     unweighed_requests: int = 0
     unrated_requests: int = 0
     stretches: dict[str, tuple[Surprise, ...]] = {}
-    """By model's tag: what the guard watches."""
+    verdict_stretches: dict[str, tuple[Surprise, ...]] = {}
+    """By model's tag: what the guard watches, of ratings and of audits."""
     breaks: dict[str, Break] = {}
     notices: tuple[Notice, ...] = ()
 
@@ -88,6 +88,7 @@ class _Update:
         self._hours, self._application, self._steering, self._now_ms = hours, application, steering, now_ms
         self._changes: list[str] = []
         self._alarms: list[guard.Alarm] = []
+        self._new_requests = 0
 
     def run(self) -> Snapshot:
         application, silent_until_ms = self._application, self._silent_until_ms()
@@ -95,11 +96,11 @@ class _Update:
         self._take_news(silent)
         counts = self._with_warm_starts()
         tables = tabulate(counts, application, FULL_WEIGHT)
-        unfitness = _unfitness(tables)
+        judging, unfitness = Judging(tables, self._history.plain, application), unfitness_of(tables)
         estimates = estimate(self._history.plain, application, fit=not unfitness)
         plan = Plan()
         if len(tables.models) > 1 and len(tables.kinds) > 1:
-            plan, estimates = self._planned(tables, counts, estimates, silent, unfitness)
+            plan, estimates = self._planned(judging, counts, estimates, silent, unfitness)
         return Snapshot(
             application=application.name,
             time_ms=self._now_ms,
@@ -109,7 +110,7 @@ class _Update:
             changes=(*self._new_retreats(), *self._changes),
             estimates=estimates,
             feedback_fit=not unfitness,
-            feedback_note=self._feedback_note(unfitness),
+            feedback_note=self._feedback_note(unfitness, judging, estimates),
             silent_until_ms=silent_until_ms,
             notices=self.state.notices,
         )
@@ -133,20 +134,21 @@ class _Update:
         seen, oldest_hour = only(history.plain, Requests, Surprise), min(self._hours, default=None)
         news = dict(seen) if state.oldest_hour in (None, oldest_hour) else {}  # or hours have left the totals
         add(news, state.seen if news else {}, -1)
-        stretches = {}
+        stretches, verdict_stretches = {}, {}
         for model in application.models:
             tag = application.tag(model)
-            stretches[tag] = guard.watched(state.stretches.get(tag, ()), at(news, Surprise, tag))
-            if alarm := guard.fall(model, stretches[tag]):
+            rated = guard.watched(state.stretches.get(tag, ()), at(news, Surprise, tag))
+            judged = guard.watched(state.verdict_stretches.get(tag, ()), at(news, Surprise, tag, VERDICTS))
+            if alarm := guard.fall(model, rated) or guard.fall_in_verdicts(model, judged):
                 self._alarms.append(alarm)
                 before = comparisons_of(self._hours.get(self._now_ms // HOUR_MS, {}), tag)
                 edition = application.editions.get(model, "")
-                breaks[model], stretches[tag] = (
-                    Break(model=model, edition=edition, time_ms=self._now_ms, before=before),
-                    (),
-                )
+                breaks[model] = Break(model=model, edition=edition, time_ms=self._now_ms, before=before)
                 history.follow(self._hours, breaks, self._now_ms)
+            else:
+                stretches[tag], verdict_stretches[tag] = rated, judged
         requests = at(news, Requests)
+        self._new_requests = requests.requests
         weights, unweighed = state.weights, state.unweighed_requests + requests.requests
         if unweighed >= NEW_REQUESTS and not silent and (weights or has_pairs(history.decayed)):
             (weights, lines), unweighed = reweighed(history.decayed, weights), 0
@@ -159,6 +161,7 @@ class _Update:
             unweighed_requests=unweighed,
             unrated_requests=0 if requests.ratings > 0 else state.unrated_requests + requests.requests,
             stretches={tag: each for tag, each in stretches.items() if each},
+            verdict_stretches={tag: each for tag, each in verdict_stretches.items() if each},
             breaks=breaks,
         )
 
@@ -173,29 +176,38 @@ class _Update:
         return counts
 
     def _planned(
-        self, tables: Tables, counts: Counts, estimates: Estimates, silent: bool, unfitness: str
+        self, judging: Judging, counts: Counts, estimates: Estimates, silent: bool, unfitness: str
     ) -> tuple[Plan, Estimates]:
-        application, ratings = self._application, quality.Ratings(tables)
-        stage, live = self._stage(tables, silent, unfitness), not (silent or unfitness)
-        gaps = _gaps(ratings, stage, silent, unfitness)
+        application, tables = self._application, judging.tables
+        stage, live = self._stage(judging, silent, unfitness), not (silent or unfitness)
+        ratings = quality.Ratings(tables)
+        gaps = believed_gaps(
+            ratings, judging, rated=not silent, judged=stage == "learning", fit=not unfitness
+        )
         self._alarms += guard.silences(ratings) if not silent else ()
         if tables.decided.episodes[:, 1:].any() and not application.shadow_mode.enabled:
             self._alarms += guard.shortfalls(estimates, application.quality_floor)
         demand = only(counts, Demand)
         for hour in (self._now_ms // HOUR_MS - 1, self._now_ms // HOUR_MS):
             add(demand, only(self._hours.get(hour, {}), Demand), RECENT_WEIGHT * FULL_WEIGHT)
-        limits = self._limits(tables, stage, live)
-        planner = Planner(
-            application, tables, gaps, quality.levels(tables, gaps.mean, live=live), demand, limits
-        )
+        limits, levels = self._limits(judging, stage, live), quality.levels(tables, gaps.mean, live=live)
+        planner = Planner(application, tables, gaps, levels, costs_of(tables, application), demand, limits)
+        audits = {}
+        if application.audit.enabled or application.shadow_mode.enabled:
+            if stage != "learning":  # verdicts that cannot be acted on yet need not be bought again
+                gaps = believed_gaps(ratings, judging, rated=True, judged=True, fit=not unfitness)
+            free = with_fields(planner, gaps=gaps, limits=Limits(exploring=False, rated=False))
+            audits = self._audits(Auditing(free, judging, self._traffic(estimates)))
         allocation = planner.allocate(application.quality_floor)
         hits = at(counts, CacheHits, application.tag(application.baseline))
         plan = Plan(
             stage=stage,
             models=tables.models,
             editions=application.editions,
-            kinds=tuple(planner.kinds(allocation.shares)),
-            exploring=self.state.unrated_requests < MOST_UNRATED,
+            kinds=tuple(
+                replace(each, **audits.get(each.kind, {})) for each in planner.kinds(allocation.shares)
+            ),
+            exploring=self._is_rated,
             cache_hit_rate=round(hits.cached_tokens / hits.sent_tokens, 3) if hits.sent_tokens > 0 else 1.0,
         )
         if stage != "silent":
@@ -211,9 +223,32 @@ class _Update:
         models = (replace(each, share=round(shares[each.model], 4)) for each in estimates.models)
         return plan, replace(estimates, other_floors=tuple(options), models=tuple(models))
 
-    def _stage(self, tables: Tables, silent: bool, unfitness: str) -> Stage:
-        """A warm start is in force at once. Judged shadow answers wait out the silent period."""
-        judged = tables.pairs.pairs.sum(0).max() >= LEAST_JUDGED
+    @property
+    def _is_rated(self) -> bool:
+        return self.state.unrated_requests < MOST_UNRATED
+
+    def _traffic(self, estimates: Estimates) -> Traffic:
+        now_ms, per_request = self._now_ms, estimates.episodes / max(estimates.requests, 1)
+        since_ms = max(self.state.first_request_ms or 0, now_ms - TALLY_DAYS * DAY_MS)
+        today = (self._hours.get(hour, {}) for hour in range(now_ms // DAY_MS * 24, now_ms // HOUR_MS + 1))
+        baseline = self._application.tag(self._application.baseline)
+        return Traffic(
+            episodes=estimates.episodes,
+            per_update=self._new_requests * per_request,
+            per_day=estimates.episodes * DAY_MS / max(now_ms - since_ms, HOUR_MS),
+            spent_today_usd=sum(at(counts, Audits, baseline).nano for counts in today) / NANO,
+        )
+
+    def _audits(self, auditing: Auditing) -> dict[tuple[str, ...], dict[str, dict[str, float]]]:
+        stretches, tag = self.state.verdict_stretches, self._application.tag
+        doubted = [
+            name for name in self._application.models if guard.is_doubted(stretches.get(tag(name), ()))
+        ]
+        return auditing.by_kind(doubted)
+
+    def _stage(self, judging: Judging, silent: bool, unfitness: str) -> Stage:
+        """A warm start is in force at once. Audits wait out the silent period."""
+        judged = judging.grounds.max() >= LEAST_JUDGED
         stage: Stage = "silent" if silent else "learning" if judged or not unfitness else "unfit"
         if judged and self._steering.warm_starts:
             stage = "learning"
@@ -224,13 +259,18 @@ class _Update:
         self.state = replace(self.state, stage=stage)
         return stage
 
-    def _limits(self, tables: Tables, stage: Stage, live: bool) -> Limits:
-        alarms, is_rated = {alarm.kind for alarm in self._alarms}, self.state.unrated_requests < MOST_UNRATED
-        evidence = tables.pairs.pairs.sum(0) * (stage == "learning") + tables.decided.ratings.sum(0) * live
+    def _limits(self, judging: Judging, stage: Stage, live: bool) -> Limits:
+        tables, alarms, is_rated = judging.tables, {alarm.kind for alarm in self._alarms}, self._is_rated
+        evidence = judging.grounds * (stage == "learning") + tables.decided.ratings.sum(0) * live
+        # Audits try a model without risking an answer, for as long as they tell more than users do.
+        is_audited = (
+            self._application.audit.enabled and judging.grounds.sum() > tables.decided.ratings[:, 1:].sum()
+        )
         most = guard.MOST_WHILE_SUSPECT if any(map(guard.is_suspect, self.state.stretches.values())) else 1.0
         return Limits(
             most=most if stage == "learning" else MOST_UNPROVEN,
-            exploring=is_rated and "bill_higher" not in alarms,
+            exploring=is_rated and not is_audited and "bill_higher" not in alarms,
+            rated=is_rated and "bill_higher" not in alarms,
             strict="under_floor" in alarms,
             closed=()
             if is_rated
@@ -238,11 +278,19 @@ class _Update:
             distrusted=[name for name, each in self.state.breaks.items() if each.before is not None],
         )
 
-    def _feedback_note(self, unfitness: str) -> str:
-        requests = at(self._history.decayed, Requests)
-        notes = [unfitness]
-        if self.state.unrated_requests >= MOST_UNRATED:
+    def _feedback_note(self, unfitness: str, judging: Judging, estimates: Estimates) -> str:
+        application, requests, notes = self._application, at(self._history.decayed, Requests), [unfitness]
+        audits, is_audited = estimates.audits, application.audit.enabled
+        if is_audited and judging.fidelity_now < LEAST_FIDELITY:
+            notes.append("the judge mostly goes by the answers' order: name another in audit.judge_model")
+        elif is_audited and audits.audits >= LEAST_JUDGED and not audits.verdicts:
+            notes.append(f"none of {audits.audits:,} audits has given a verdict")
+        if not self._is_rated and not is_audited:
             notes.append(f"exploring has stopped, since none of the last {MOST_UNRATED:,} answers was rated")
+        if (unfitness or not self._is_rated) and not is_audited and not application.shadow_mode.enabled:
+            notes.append(
+                "nothing can be learned until there are good and bad ratings, or audit.enabled is set"
+            )
         if requests.capped > requests.ratings:
             notes.append(
                 "most ratings are past feedback.max_ratings_per_user_hour and do not count: "
@@ -271,33 +319,3 @@ class _Update:
         ]
         self.state = replace(self.state, notices=(*kept, *new))
         return [f"retreat: {notice.message}" for notice in new]
-
-
-def _unfitness(tables: Tables) -> str:
-    """Why feedback is unfit to learn from, or nothing."""
-    decided = tables.decided
-    ratings, good, bad = (
-        float(column[:, 0].sum()) for column in (decided.ratings, decided.good, decided.bad)
-    )
-    if ratings <= 0:
-        return f"the baseline, {tables.models[0]}, has no ratings yet"
-    if lacking := [side for side, count in (("good", good), ("bad", bad)) if count < LEAST_SIDE * ratings]:
-        return f"feedback is one-sided: next to none of the baseline's ratings are {' or '.join(lacking)}"
-    return ""
-
-
-def _gaps(ratings: quality.Ratings, stage: Stage, silent: bool, unfitness: str) -> Posterior:
-    """Feedback that is unfit can count against a model, and never for it."""
-    tables, live = ratings.tables, ratings.observed(ratings.stretch.cautious)
-    good, bad = float(tables.decided.good.sum()), float(tables.decided.bad.sum())
-    if min(good, bad) < LEAST_SIDE * (good + bad):  # silence is then taken for the missing side
-        rates, scale = ratings.of_rates, PRIOR_LEVEL - (good < bad)
-        live = quality.Observed(scale * rates.gap, rates.precision / scale**2)
-    live = live._replace(precision=live.precision * (not silent))
-    judged = quality.judged(tables, live)
-    judged = judged._replace(precision=judged.precision * (stage == "learning"))
-    both = quality.gaps_of(tables, live.joined(judged))
-    if not unfitness:
-        return both
-    alone = quality.gaps_of(tables, judged)
-    return with_fields(both, mean=np.minimum(both.mean, alone.mean))

@@ -14,7 +14,7 @@ from turnout.domain.learning_rows import Demand
 from turnout.domain.tally import Counts, read
 from turnout.learning.allocation import Problem, margin_at
 from turnout.learning.arrays import Flags, Floats, Indices
-from turnout.learning.costs import costs_of, log_work
+from turnout.learning.costs import Costs
 from turnout.learning.posterior import Posterior
 from turnout.learning.quality import suggested
 from turnout.learning.tables import Tables
@@ -34,12 +34,16 @@ class Allocation(NamedTuple):
     shares: Floats
     """By class and model."""
     saving: float
+    allowance: float
+    margin: float
 
 
 class Limits(NamedTuple):
     most: float = 1.0
     """The largest share of any class that may leave its home."""
     exploring: bool = True
+    rated: bool = True
+    """Whether ratings come in, to compare which the baseline keeps a share of each class."""
     strict: bool = False
     """Whether no quality may be given up, and no suggestion has the benefit of the doubt."""
     closed: Collection[str] = ()
@@ -56,36 +60,39 @@ class Planner:
     tables: Tables
     gaps: Posterior
     levels: Floats
+    costs: Costs
     demand: Counts
     limits: Limits
 
     def allocate(self, floor: float) -> Allocation:
         """Outside the holdout. What a followed suggestion is believed to lose comes out of the allowance."""
-        problem, routed = self._problem, 1 - self.application.holdout_rate
-        allowance = 0.0 if self.limits.strict else (1 - floor) * float(self._weight @ self.levels[self._cell])
-        at_home = self.gaps.mean[self._cell, problem.home]
-        allowance = allowance / max(routed, 1e-9) + float(self._weight @ np.minimum(at_home, 0))
-        margin = margin_at(floor, self.tables.decided.ratings.sum(), self.tables.pairs.pairs.sum())
+        problem, routed = self.problem, 1 - self.application.holdout_rate
+        allowance = 0.0 if self.limits.strict else (1 - floor) * float(self.weight @ self.levels[self.cell])
+        at_home = self.gaps.mean[self.cell, problem.home]
+        allowance = allowance / max(routed, 1e-9) + float(self.weight @ np.minimum(at_home, 0))
+        pairs, audits = self.tables.pairs.pairs.sum(), self.tables.pairs.audits.sum()
+        margin = margin_at(floor, self.tables.decided.ratings.sum(), pairs - audits, audits)
         shares = problem.solve(allowance, margin)
-        most = 1 - least_baseline(self.application) * self.limits.exploring
+        most = 1 - least_baseline(self.application) * self.limits.rated
         shares[:, 1:] *= np.minimum(1, most / (shares[:, 1:].sum(1, keepdims=True) + 1e-12))
         shares[:, 0] = 1 - shares[:, 1:].sum(1)
-        return Allocation(shares, routed * (1 - float(self._weight @ (shares * problem.cost).sum(1))))
+        saving = routed * (1 - float(self.weight @ (shares * problem.cost).sum(1)))
+        return Allocation(shares, saving, allowance, margin)
 
     def overall(self, shares: Floats) -> dict[str, float]:
-        return dict(zip(self.tables.models, (self._weight @ shares).tolist(), strict=True))
+        return dict(zip(self.tables.models, (self.weight @ shares).tolist(), strict=True))
 
     def kinds(self, shares: Floats) -> Iterator[KindPlan]:
         """The busiest first."""
         tables, rounded = self.tables, np.floor(shares * 1e4) / 1e4
         members: dict[int, list[int]] = defaultdict(list)
-        for index, cell in enumerate(self._cell.tolist()):
+        for index, cell in enumerate(self.cell.tolist()):
             members[tables.cells[cell][0]].append(index)
-        gaps, sds = (each[self._cell] * GAP_UNITS for each in (self.gaps.mean, self.gaps.sd))
-        for kind, own in sorted(members.items(), key=lambda entry: -self._weight[entry[1]].sum()):
+        gaps, sds = (each[self.cell] * GAP_UNITS for each in (self.gaps.mean, self.gaps.sd))
+        for kind, own in sorted(members.items(), key=lambda entry: -self.weight[entry[1]].sum()):
             table, by_tools = {}, defaultdict[str, list[int]](list)
             for index in own:
-                part = tables.cells[self._cell[index]][1]
+                part = tables.cells[self.cell[index]][1]
                 by_tools[tools_of(part)].append(index)
                 table[shares_key(part, self._classes[index][1])] = self._named(rounded[index])
             table |= {
@@ -93,14 +100,14 @@ class Planner:
             }
             yield KindPlan(
                 kind=tables.kinds[kind],
-                level=round(float(self.levels[self._cell[own[0]]]), 3),
+                level=round(float(self.levels[self.cell[own[0]]]), 3),
                 gaps=self._mean(gaps, own).round().astype(int).tolist(),
                 sds=self._mean(sds, own).round().astype(int).tolist(),
                 shares=table,
             )
 
     def _mean(self, values: Floats, classes: list[int]) -> Floats:
-        weight = self._weight[classes]
+        weight = self.weight[classes]
         return np.asarray(weight @ values[classes] / weight.sum())
 
     def _named(self, shares: Floats) -> dict[str, float]:
@@ -132,18 +139,17 @@ class Planner:
         return list(self._demand)
 
     @cached_property
-    def _cell(self) -> Indices:
+    def cell(self) -> Indices:
         return np.array([cell for cell, _ in self._classes])
 
     @cached_property
-    def _weight(self) -> Floats:
+    def weight(self) -> Floats:
         episodes = np.array(list(self._demand.values()))
         return np.asarray(episodes / episodes.sum())
 
     @cached_property
-    def _problem(self) -> Problem:
-        tables, cell, work = self.tables, self._cell, log_work(self.tables)
-        costs = costs_of(tables, work, self.application)
+    def problem(self) -> Problem:
+        tables, cell, costs, work = self.tables, self.cell, self.costs, self.costs.work
         cost = (costs.baseline_usd[:, None] * costs.ratio)[cell]
         allowed = np.tile(
             ~self._among([tables.models[0], *self.application.dearer, *self.limits.closed]), (len(cell), 1)
@@ -162,10 +168,10 @@ class Planner:
             return self.gaps.sd_of(by_cell)
 
         return Problem(
-            weight=self._weight,
+            weight=self.weight,
             gap=self.gaps.mean[cell],
             sd=self.gaps.sd[cell],
-            cost=cost / (self._weight @ cost[:, 0] or 1.0),
+            cost=cost / (self.weight @ cost[:, 0] or 1.0),
             home=followed[cell].argmax(1),
             allowed=allowed,
             sd_of=sd_of,

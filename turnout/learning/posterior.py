@@ -1,16 +1,18 @@
-"""The exact posterior of a three-level normal model, which is used for gaps in quality and for those in work.
+"""The exact posterior of a nested normal model, which is used for gaps in quality and for those in work.
 
 For each model, apart from the others:
 
-    effect(cell) = prior(cell) + model + kind + part
-    model ~ N(0, τ₀²), kind ~ N(0, τ₁²), part ~ N(0, τ₂²)
+    effect(cell) = prior(cell) + slope × trend(cell) + model + site + kind + part
+    model ~ N(0, τ₀²), site and kind ~ N(0, τ₁²), part ~ N(0, τ₂²), slope ~ N(0, 1)
     observed(cell) ~ N(effect(cell), 1 / precision(cell))
 
 One pass up the tree and one down solve it (Gelman and others, Bayesian Data Analysis, chapter 5). How far
 kinds differ, τ₁, is itself estimated: by its posterior mean square over a few multiples of its prior value.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +21,16 @@ from turnout.learning.arrays import Flags, Floats, Indices
 
 _MULTIPLES = 2.0 ** np.arange(-1.5, 2.01, 0.5)
 _LOG_PRIOR = -0.5 * np.log2(_MULTIPLES) ** 2
+
+
+class Tree(NamedTuple):
+    """A kind's cells lie together, and so do a site's kinds."""
+
+    kind_starts: Indices
+    site_starts: Indices
+    """The first cell of each kind, and the first kind of each site."""
+    is_site: Flags
+    """False for the one that stands for the kinds with no site."""
 
 
 class Prior(NamedTuple):
@@ -31,79 +43,105 @@ class Prior(NamedTuple):
     apart: Flags
     """By kind and model: those that are no fair sample of the model, and so share nothing with its others."""
     apart_sd: float = 0.0
+    trend: Floats | None = None
+    """By cell and model."""
+
+
+class Level(NamedTuple):
+    """Of the tree, from the parts up. Arrays are by node and model."""
+
+    variance: Floats
+    from_parent: Floats
+    starts: Indices
+    """The first node of each parent."""
+
+    def summed(self, values: Floats) -> Floats:
+        return np.asarray(np.add.reduceat(values * self.from_parent, self.starts, axis=-2))
+
+    def handed_down(self, of_parents: Floats) -> Floats:
+        return of_parents.repeat(np.diff(self.starts, append=len(self.variance)), axis=0)
 
 
 @dataclass(frozen=True)
 class Posterior:
-    """An estimate's error is its part's own, plus a share of its kind's, plus a share of its model's."""
+    """A node's error is its own plus a share of its parent's. A cell's has a share of the slope's too."""
 
     mean: Floats
-    starts: Indices
-    """The first cell of each kind. A kind's cells lie together."""
-    part_variance: Floats
-    from_kind: Floats
-    """These two are by cell and model."""
-    kind_variance: Floats
-    from_model: Floats
-    """These two are by kind and model."""
-    model_variance: Floats
+    levels: tuple[Level, ...]
+    from_slope: Floats
 
-    @property
+    @cached_property
+    def variances(self) -> Floats:
+        """By source, cell and model: from the part, the kind, the site and the model."""
+        above = np.zeros((0, *self.levels[-1].variance.shape))
+        for level in reversed(self.levels):
+            shares = [level.from_parent**2 * level.handed_down(each) for each in above]
+            above = np.stack([level.variance, *shares])
+        return above
+
+    @cached_property
     def sd(self) -> Floats:
-        of_kind = self.kind_variance + self.from_model**2 * self.model_variance
-        sizes = np.diff(self.starts, append=len(self.mean))
-        return np.asarray(np.sqrt(self.part_variance + self.from_kind**2 * of_kind.repeat(sizes, axis=0)))
+        return np.asarray(np.sqrt(self.variances.sum(0) + self.from_slope**2))
 
     def beside_the_baseline(self) -> "Posterior":
         """With model 0 known exactly, as what the others are measured against."""
-        other = np.arange(self.mean.shape[1]) > 0
+        other, (parts, *above) = np.arange(self.mean.shape[1]) > 0, self.levels
+        parts = parts._replace(variance=parts.variance * other, from_parent=parts.from_parent * other)
         return replace(
-            self,
-            mean=self.mean * other,
-            part_variance=self.part_variance * other,
-            from_kind=self.from_kind * other,
+            self, mean=self.mean * other, levels=(parts, *above), from_slope=self.from_slope * other
         )
 
     def sd_of(self, weights: Floats) -> Floats:
         """Of a weighted sum over cells and models, which are the last two axes."""
-        by_kind = np.add.reduceat(weights * self.from_kind, self.starts, axis=-2)
-        by_model = (by_kind * self.from_model).sum(-2)
-        variance = (weights**2 * self.part_variance).sum((-2, -1)) + (by_kind**2 * self.kind_variance).sum(
-            (-2, -1)
-        )
-        return np.asarray(np.sqrt(variance + (by_model**2 * self.model_variance).sum(-1)))
+        variance = ((weights * self.from_slope).sum(-2) ** 2).sum(-1)
+        for level in self.levels:
+            variance = variance + (weights**2 * level.variance).sum((-2, -1))
+            weights = level.summed(weights)
+        return np.asarray(np.sqrt(variance))
 
 
-def posterior_of(observed: Floats, precision: Floats, starts: Indices, prior: Prior) -> Posterior:
+def posterior_of(observed: Floats, precision: Floats, tree: Tree, prior: Prior) -> Posterior:
     """`observed` and `precision` are by cell and model."""
-    from_kind = 1 / (1 + precision * prior.part_sd**2)
-    surprise = precision * (observed - prior.mean)
-    kind_precision = np.add.reduceat(precision * from_kind, starts)
-    kind_surprise = np.add.reduceat(surprise * from_kind, starts)
-    spread = np.where(prior.apart, prior.apart_sd**2, _kind_variance(kind_precision, kind_surprise, prior))
-
-    shrink = 1 / (1 + kind_precision * spread)
-    from_model = shrink * ~prior.apart
-    model_variance = 1 / (prior.model_sd**-2 + (from_model * kind_precision).sum(0))
-    model_mean = model_variance * (from_model * kind_surprise).sum(0)
-
-    kind_mean = from_model * model_mean + shrink * spread * kind_surprise
-    sizes = np.diff(starts, append=len(observed))
-    mean = prior.mean + from_kind * (kind_mean.repeat(sizes, axis=0) + prior.part_sd**2 * surprise)
-    return Posterior(
-        mean, starts, from_kind * prior.part_sd**2, from_kind, shrink * spread, from_model, model_variance
-    )
-
-
-def _kind_variance(precision: Floats, surprise: Floats, prior: Prior) -> Floats:
-    """By model, from the marginal likelihood of each candidate."""
+    surprise = observed - prior.mean
     candidates = (prior.kind_sd * _MULTIPLES)[:, None, None] ** 2
-    precision, surprise = precision * ~prior.apart, surprise * ~prior.apart
-    shrink = 1 / (1 + precision * candidates)
-    of_model = prior.model_sd**-2 + (shrink * precision).sum(1)
-    of_kinds = (np.log(shrink) + surprise**2 * candidates * shrink).sum(1)
-    log_weight = (
-        _LOG_PRIOR[:, None] + (of_kinds - np.log(of_model) + (shrink * surprise).sum(1) ** 2 / of_model) / 2
-    )
+    log_weight = _LOG_PRIOR[:, None] + _levels(surprise, precision, tree, prior, candidates)[1]
     weight = np.exp(log_weight - log_weight.max(0))
-    return np.asarray((weight * candidates[:, 0]).sum(0) / weight.sum(0))
+    levels, _ = _levels(surprise, precision, tree, prior, (weight * candidates[:, 0]).sum(0) / weight.sum(0))
+    mean = prior.mean + _smoothed(levels, precision * surprise)
+    if prior.trend is None:
+        return Posterior(mean, levels, np.zeros(mean.shape))
+    unexplained = prior.trend - _smoothed(levels, precision * prior.trend)
+    slope_variance = 1 / (1 + (precision * prior.trend * unexplained).sum(0))
+    slope = slope_variance * (precision * unexplained * surprise).sum(0)
+    return Posterior(mean + slope * unexplained, levels, unexplained * np.sqrt(slope_variance))
+
+
+def _levels(
+    surprise: Floats, precision: Floats, tree: Tree, prior: Prior, spread: Floats
+) -> tuple[tuple[Level, ...], Floats]:
+    """With the log of the likelihood. `spread` is τ₁² by model, or else by candidate."""
+    root, weighed = np.zeros(1, int), precision * surprise
+    likelihood: Floats = np.zeros(1)
+    before: list[tuple[Floats | float, Flags | bool, Indices]] = [
+        (prior.part_sd**2, True, tree.kind_starts),
+        (np.where(prior.apart, prior.apart_sd**2, spread), ~prior.apart, tree.site_starts),
+        (tree.is_site[:, None] * spread, True, root),
+        (prior.model_sd**2, False, root),
+    ]
+    levels = []
+    for variance, has_parent, starts in before:
+        shrink = 1 / (1 + precision * variance)
+        levels.append(level := Level(shrink * variance, shrink * has_parent, starts))
+        likelihood = likelihood + (np.log(shrink) + weighed**2 * level.variance).sum(-2) / 2
+        precision, weighed = level.summed(precision), level.summed(weighed)
+    return tuple(levels), likelihood
+
+
+def _smoothed(levels: Sequence[Level], weighed: Floats) -> Floats:
+    """The posterior mean, given what was observed times its precision."""
+    if not levels:
+        return np.zeros(weighed.shape)
+    level, *above = levels
+    return level.variance * weighed + level.from_parent * level.handed_down(
+        _smoothed(above, level.summed(weighed))
+    )

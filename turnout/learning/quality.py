@@ -1,4 +1,4 @@
-"""Each model's gap in quality to the baseline, by cell: what ratings and judges observed, and the posterior.
+"""Each model's gap in quality to the baseline, by cell: what ratings observed, and the posterior.
 
 Within a cell, ratings are regressed on the draw less its chance (action centring):
 
@@ -28,8 +28,6 @@ LENGTH_SLOPE, LENGTH_SD = -0.03, 0.05
 PRIOR_RATINGS = 10
 """What a mean, a rate or a variance borrows from the wider one around it."""
 PRIOR_VARIANCE = 0.2
-JUDGED_HALVING = 2000
-"""A judge's scale is not the users'. Its pairs count half once live ratings are worth this many."""
 LOPSIDED = np.array([1 / 10, 1 / 5, 1 / 2, 1, 2, 5, 10])
 LOPSIDED_PRIOR = np.array([0.02, 0.04, 0.04, 0.8, 0.04, 0.04, 0.02])
 """How many times as often the pleased may rate as the displeased, and the prior chance of each."""
@@ -49,6 +47,10 @@ class Observed(NamedTuple):
         """By model: the mean, and its precision."""
         precision = self.precision.sum(0)
         return (self.gap * self.precision).sum(0) / (precision + 1e-12), precision
+
+    def counted(self, counts: bool) -> "Observed":
+        """As it is, or else as if nothing had been seen."""
+        return self._replace(precision=self.precision * counts)
 
     def joined(self, other: "Observed") -> "Observed":
         precision = self.precision + other.precision
@@ -76,7 +78,7 @@ class Ratings:
     @cached_property
     def mean(self) -> float:
         decided = self.tables.decided
-        return float(_shrunk(decided.points.sum() / POINTS, decided.ratings.sum(), PRIOR_LEVEL))
+        return float(shrunk(decided.points.sum() / POINTS, decided.ratings.sum(), PRIOR_LEVEL))
 
     @cached_property
     def of_ratings(self) -> Observed:
@@ -84,8 +86,8 @@ class Ratings:
         rows, decided = self.tables.contrast, self.tables.decided
         ratings, points = decided.ratings.sum(0), decided.points.sum(0) / POINTS
         squares = decided.point_squares.sum(0) / POINTS**2 - points**2 / ratings.clip(1)
-        variance = _shrunk(squares, (ratings - 1).clip(0), PRIOR_VARIANCE)
-        around = _shrunk(
+        variance = shrunk(squares, (ratings - 1).clip(0), PRIOR_VARIANCE)
+        around = shrunk(
             self.tables.over_kind(decided.points.sum(1)) / POINTS,
             self.tables.over_kind(decided.ratings.sum(1)),
             self.mean,
@@ -140,16 +142,6 @@ class Ratings:
         return Observed(self.of_ratings.gap * stretch, self.of_ratings.precision / stretch**2)
 
 
-def judged(tables: Tables, live: Observed) -> Observed:
-    """Paired differences, whose variance is that of the model within the kind."""
-    rows = tables.pairs
-    pairs, differences = tables.over_kind(rows.pairs), tables.over_kind(rows.difference) / POINTS
-    squares = tables.over_kind(rows.squares) / POINTS**2 - differences**2 / pairs.clip(1)
-    variance = _shrunk(squares.clip(0), (pairs - 1).clip(0), PRIOR_VARIANCE)
-    weight = JUDGED_HALVING / (JUDGED_HALVING + live.precision.sum(0) * PRIOR_VARIANCE)
-    return Observed(rows.difference / POINTS / (rows.pairs + 1e-12), weight * rows.pairs / variance)
-
-
 def levels(tables: Tables, gaps: Floats, *, live: bool) -> Floats:
     """The baseline's quality by cell: from every model's ratings less its gap, or else from a judge's."""
     decided, pairs = tables.decided, tables.pairs
@@ -163,8 +155,8 @@ def levels(tables: Tables, gaps: Floats, *, live: bool) -> Floats:
     )
     weight = PRIOR_RATINGS / (PRIOR_RATINGS + count.sum())
     count, points = count + weight * graded, points + weight * grades / POINTS
-    overall = _shrunk(points.sum(), count.sum(), PRIOR_LEVEL)
-    return np.asarray(_shrunk(tables.over_kind(points), tables.over_kind(count), overall).clip(0.01, 1))
+    overall = shrunk(points.sum(), count.sum(), PRIOR_LEVEL)
+    return np.asarray(shrunk(tables.over_kind(points), tables.over_kind(count), overall).clip(0.01, 1))
 
 
 def suggested(tables: Tables) -> Flags:
@@ -174,18 +166,19 @@ def suggested(tables: Tables) -> Flags:
 
 
 def gaps_of(tables: Tables, observed: Observed) -> Posterior:
-    """A suggested model starts level with the baseline. The critic's lean is believed, give or take half."""
+    """A suggested model starts level with the baseline. The words' lean is believed, give or take half."""
     apart, other = suggested(tables), np.arange(len(tables.models)) > 0
-    lean, is_suggested = tables.lean[:, None], apart[tables.kind_of]
+    lean, is_suggested = tables.lean[:, None] * other, apart[tables.kind_of]
     prior = Prior(
-        mean=(np.where(is_suggested, 0.0, PRIOR_GAP + _by_length(tables, observed)) + lean) * other,
+        mean=np.where(is_suggested, 0.0, PRIOR_GAP + _by_length(tables, observed)) * other + lean,
         model_sd=PRIOR_GAP_SD,
         kind_sd=KIND_SD,
-        part_sd=np.hypot(np.where(is_suggested, KIND_SD, PART_SD), lean / 2) * other,
+        part_sd=np.where(is_suggested, KIND_SD, PART_SD) * other,
         apart=apart,
         apart_sd=SUGGESTED_SD,
+        trend=lean / 2 if lean.any() else None,
     )
-    return posterior_of(observed.gap, observed.precision * other, tables.starts, prior).beside_the_baseline()
+    return posterior_of(observed.gap, observed.precision * other, tables.tree, prior).beside_the_baseline()
 
 
 def _by_length(tables: Tables, observed: Observed) -> Floats:
@@ -208,8 +201,8 @@ def _regressed(
     """The slope of y on z, and Σz² about its mean. The cell's level is drawn toward `around`."""
     z, z_squares, z_y = z / FINE, z_squares / FINE**2, z_y / FINE
     information = (z_squares - z**2 / (count + PRIOR_RATINGS)).clip(0)
-    return (z_y - z * _shrunk(y, count, around)) / (information + 1e-12), information
+    return (z_y - z * shrunk(y, count, around)) / (information + 1e-12), information
 
 
-def _shrunk(total: Floats, count: Floats, around: Floats | float) -> Floats:
+def shrunk(total: Floats, count: Floats, around: Floats | float) -> Floats:
     return np.asarray((total + PRIOR_RATINGS * around) / (count + PRIOR_RATINGS))

@@ -1,13 +1,13 @@
 """What one trace says about the rule behind it, as rows that add up."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Sequence
 
-from turnout.domain.events import Outcome
+from turnout.domain.events import Outcome, RequestEvent
 from turnout.domain.learning_rows import SUCCESS, AllFirings, Firings, Lengths
 from turnout.domain.names import label_key
 from turnout.domain.tally import Counts, row
-from turnout.feedback.episode import step_of
+from turnout.feedback.episode import mean_rating
 from turnout.feedback.trace import Step
 from turnout.rules.induced import LEARNED
 
@@ -16,9 +16,9 @@ BASELINE = ""
 _BUCKETS_PER_DOUBLING = 4
 
 
-def rule_evidence(outcome: Outcome, later: Iterable[Step] = ()) -> Counts:
-    """`later` are the other steps of the episode that it begins."""
-    request, quality = outcome.request, _vote(outcome, later)
+def rule_evidence(outcome: Outcome, steps: Sequence[Step]) -> Counts:
+    """`steps` are its own, and those of the episode that it begins."""
+    request, quality = outcome.request, _vote(outcome.request, steps)
     situation, model = request.situation, request.model
     rated = successes = 0
     if quality is not None:
@@ -42,15 +42,13 @@ def rule_evidence(outcome: Outcome, later: Iterable[Step] = ()) -> Counts:
     return counts | row(AllFirings(1, rated, successes)) if counts else counts
 
 
-def _vote(outcome: Outcome, later: Iterable[Step]) -> float | None:
+def _vote(request: RequestEvent, steps: Sequence[Step]) -> float | None:
     """An episode has one, cast by its first request. A pinned rule decides each request anew."""
-    request, steps = outcome.request, [step_of(outcome)]
-    if request.reason != "pinned-rule":
-        steps = [*steps, *later] if request.episode in ("", request.id) else []
-    ratings = [
-        step.rating for step in steps if step and step.model == request.model and step.rating is not None
-    ]
-    return math.fsum(ratings) / len(ratings) if ratings else None
+    if request.reason == "pinned-rule":
+        steps = steps[:1]
+    elif request.episode not in ("", request.id):
+        return None
+    return mean_rating(step for step in steps if step.model == request.model)
 
 
 def length_bucket(chars: int) -> int:

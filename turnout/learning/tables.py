@@ -14,6 +14,7 @@ from turnout.domain.ids import kind_tag
 from turnout.domain.learning_rows import FINE, Contrast, Decided, Demand, Pairs
 from turnout.domain.tally import SEPARATOR, Counts, key_of, read
 from turnout.learning.arrays import Floats, Indices
+from turnout.learning.posterior import Tree
 
 
 class Columns:
@@ -31,7 +32,7 @@ class Tables:
     models: tuple[str, ...]
     kinds: tuple[Kind, ...]
     cells: tuple[tuple[int, str], ...]
-    """The place of each one's kind, and its part. They are in the order of the kinds."""
+    """The place of each one's kind, and its part. They are in the order of the sites and kinds."""
     lean: Floats
     """By cell."""
     decided: Columns
@@ -45,12 +46,19 @@ class Tables:
         return np.array([kind for kind, _ in self.cells])
 
     @cached_property
-    def starts(self) -> Indices:
-        return np.flatnonzero(np.diff(self.kind_of, prepend=-1))
+    def tree(self) -> Tree:
+        sites = [kind.site for kind in self.kinds]
+        site_starts = np.array([at for at, site in enumerate(sites) if not at or site != sites[at - 1]])
+        is_site = np.array([bool(sites[at]) for at in site_starts])
+        return Tree(np.flatnonzero(np.diff(self.kind_of, prepend=-1)), site_starts, is_site)
+
+    def by_kind(self, values: Floats) -> Floats:
+        """Sums over the cells of each."""
+        return np.asarray(np.add.reduceat(values, self.tree.kind_starts))
 
     def over_kind(self, values: Floats) -> Floats:
         """For each cell, the sum over its kind."""
-        return np.asarray(np.add.reduceat(values, self.starts)[self.kind_of])
+        return self.by_kind(values)[self.kind_of]
 
 
 def tabulate(counts: Counts, application: Application, unit: float = 1) -> Tables:
@@ -63,7 +71,10 @@ def tabulate(counts: Counts, application: Application, unit: float = 1) -> Table
         leaning[tag, part] = [sum(pair) for pair in zip(leaning[tag, part], demand, strict=True)]
     found = _rows_by_kind(counts, application.tag(application.baseline))
     places = {labels[:2] for rows in found.values() for labels, _ in rows}
-    ordered = sorted({*places, *leaning, (kind_tag(UNSEEN), UNSEEN_PART)})
+    ordered = sorted(
+        {*places, *leaning, (kind_tag(UNSEEN), UNSEEN_PART)},
+        key=lambda place: (kinds.get(place[0], UNSEEN).site, place),
+    )
     tags = {tag: index for index, tag in enumerate(dict.fromkeys(tag for tag, _ in ordered))}
     index = {place: at for at, place in enumerate(ordered)}
     arrays = {kind: _array(kind, rows, index, column) / unit for kind, rows in found.items()}

@@ -5,12 +5,14 @@ from typing import NamedTuple, Self
 
 import msgspec
 
-from turnout.domain.events import Tally
+from turnout.domain.events import Outcome, Tally
 from turnout.domain.ids import scoped, trace_parts, unscoped
 from turnout.domain.tally import Counts, add
 from turnout.domain.times import HOUR_MS
+from turnout.feedback.episode import step_of
 from turnout.feedback.fusion import fuse
-from turnout.feedback.trace import Trace
+from turnout.feedback.trace import Step, Trace
+from turnout.learning.audits_evidence import audit_evidence
 from turnout.learning.evidence import evidence
 from turnout.learning.rules_evidence import rule_evidence
 from turnout.pipeline.accounts import accounts, unjoined
@@ -128,10 +130,17 @@ class Books:
         self._unposted.clear()
 
 
+def learning_rows(outcome: Outcome, later: Iterable[Step] = ()) -> Counts:
+    """`later` are the other steps of the episode that it begins."""
+    first = step_of(outcome)
+    steps = [first, *later] if first else []
+    alone = len(steps) == 1 and outcome.request.episode == outcome.id
+    return evidence(outcome, steps) | rule_evidence(outcome, steps) | audit_evidence(outcome, alone=alone)
+
+
 def _post(page: _Page, trace: Trace, sign: int) -> None:
     if outcome := fuse(trace):
-        add(page.learning, evidence(outcome, trace.steps.values()), sign)
-        add(page.learning, rule_evidence(outcome, trace.steps.values()), sign)
+        add(page.learning, learning_rows(outcome, trace.steps.values()), sign)
         add(page.accounts, accounts(outcome), sign)
     elif trace.response or trace.gap or trace.signals:
         add(page.accounts, unjoined(trace.response, trace.gap), sign)

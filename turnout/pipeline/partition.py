@@ -19,7 +19,7 @@ from turnout.domain.events import Escalation, Outcome, RequestEvent, SignalEvent
 from turnout.domain.ids import NO_SESSION, may_begin_episode_of, trace_parts, trace_prefix
 from turnout.domain.times import HOUR_MS
 from turnout.feedback.episode import step_of, with_step
-from turnout.feedback.fusion import fuse, has_reward
+from turnout.feedback.fusion import fuse, has_result
 from turnout.feedback.session import COPY_QUIET_US, MAX_RATED, Marks, Session, assess, marks_of, with_marks
 from turnout.feedback.trace import Standing, Trace, merged
 from turnout.feedback.turns import Turn, asked_within, repeated, with_turn
@@ -34,7 +34,7 @@ EXPIRY_BATCH = 5000
 ANNOUNCED_AGAIN = 10
 
 Effect = Outcome | Escalation
-"""Outcomes are announced for traces that have a reward, and once more if they lose it."""
+"""Outcomes are announced for traces that have a reward or a verdict, and once more if they lose it."""
 
 _encode = msgspec.msgpack.Encoder().encode
 _read_trace = msgspec.msgpack.Decoder(Trace).decode
@@ -119,7 +119,7 @@ class Partition:
             trace = replace(trace, revision=trace.revision + 1)
             self._store.put(f"trace/{trace.id}", _encode(trace))
             self._books.change(old, trace)
-            if old and has_reward(old) and not has_reward(trace):
+            if old and has_result(old) and not has_result(trace):
                 self._withdrawn.add(trace.id)
         return trace
 
@@ -137,7 +137,7 @@ class Partition:
     def _outcomes(self, traces: dict[str, Trace]) -> Iterator[Outcome]:
         withdrawn, self._withdrawn = self._withdrawn, set()
         for trace in traces.values():
-            if (has_reward(trace) or trace.id in withdrawn) and (outcome := fuse(trace)):
+            if (has_result(trace) or trace.id in withdrawn) and (outcome := fuse(trace)):
                 yield outcome
 
     def _with_copy_timed(self, trace: Trace, now_ms: int) -> Trace:

@@ -9,10 +9,10 @@ from turnout.domain.cells import UNSEEN, Kind, part_of, tools_of
 from turnout.domain.events import Forecast, Situation, Usage
 from turnout.domain.names import label_key
 from turnout.domain.prices import TYPICAL_OUTPUT_TOKENS
-from turnout.policy.cold import PRIOR_GAP, PRIOR_GAP_SD, PRIOR_LEVEL, cold_shares
+from turnout.policy.cold import FIRST_AUDITS, PRIOR_GAP, PRIOR_GAP_SD, PRIOR_LEVEL, cold_shares
 from turnout.policy.findings import MAX_CORRECTION
 from turnout.policy.snapshot import GAP_UNITS, KindPlan, Plan, Snapshot
-from turnout.semantics.projection import FEATURE_DIMENSIONS, FEATURE_SCALE
+from turnout.semantics.projection import FEATURE_DIMENSIONS, vector_of
 
 FIRM_SD = 0.06
 """A gap that is known this well is a forecast, against which the guard holds later ratings."""
@@ -39,9 +39,7 @@ class Policy:
         self._corrected = self._unchanged(self._findings.editions) if self._findings else set()
         heads = self._findings.heads if self._findings else {}
         self._heads = {
-            name: (np.array(head.weights) / FEATURE_SCALE, head.bias)
-            for name, head in heads.items()
-            if len(head.weights) == FEATURE_DIMENSIONS
+            name: (np.resize(head.weights, FEATURE_DIMENSIONS), head.bias) for name, head in heads.items()
         }
 
     @property
@@ -89,7 +87,7 @@ class Policy:
         return sorted(preferred, key=sure_of, reverse=True)
 
     def quality(self, situation: Situation, model: str, *, corrected: bool = True) -> float:
-        """The rating that is expected, from 0 to 1. `corrected` takes in the critic's findings."""
+        """The rating that is expected, from 0 to 1. `corrected` takes in what the words predict."""
         known = self._known(situation)
         level = PRIOR_LEVEL if known.level is None else known.level
         correction = self._correction(situation, model) if corrected else 0.0
@@ -97,16 +95,14 @@ class Policy:
 
     def lean(self, situation: Situation) -> float:
         """What `Situation.lean` is to be."""
-        application = self.application
+        baseline, dearer = self.application.baseline, self.application.dearer
         others = [
-            name
-            for name in situation.eligible
-            if name != application.baseline and name not in application.dearer
+            name for name in situation.eligible if name in self._heads and name not in (baseline, *dearer)
         ]
-        if self._findings is None or not others:
+        if not others:
             return 0.0
         theirs = sum(self._correction(situation, name) for name in others) / len(others)
-        return round(theirs - self._correction(situation, application.baseline), 3)
+        return round(theirs - self._correction(situation, baseline), 3)
 
     def forecast(self, situation: Situation, models: Iterable[str]) -> Forecast:
         """`models` are those that have a chance."""
@@ -119,6 +115,18 @@ class Policy:
             gaps={name: round(gap + situation.lean, 3) for name, gap, sd in gaps if sd <= FIRM_SD},
             typical_usd=round(self.application.models[baseline].prices.cost_usd(typical), 9),
         )
+
+    def audit_chances(self, situation: Situation) -> dict[str, float]:
+        """By eligible model: that a request is audited against it. One that no plan knows gets a start."""
+        known, planned = self._known(situation), self._index if self._plan.kinds else {}
+        new = [each.name for each in self.application.cheaper if each.name not in planned]
+        chances = {name: chance for name, chance in known.audits.items() if name in planned}
+        chances |= dict.fromkeys(new, FIRST_AUDITS / (len(new) or 1))
+        return {name: chance for name, chance in chances.items() if name in situation.eligible}
+
+    def expected_verdict(self, situation: Situation, model: str) -> float | None:
+        """What `Comparison.expected` is to be."""
+        return self._known(situation).verdicts.get(model) if model in self._index else None
 
     def table(self) -> dict[str, dict[str, float]]:
         """By the `label_key` of each intent with traffic, the shares of all models but the baseline."""
@@ -187,13 +195,12 @@ class Policy:
         offsets = self._findings.by_intent.get(label_key(situation.intent))
         if offsets is None:
             return 0.0
+        if model not in self._heads and model not in offsets:
+            model = self.application.baseline
         correction = offsets.get(model, 0.0)
-        readable = (
-            situation.encoder == self._findings.encoder and len(situation.features) == FEATURE_DIMENSIONS
-        )
-        if readable and model in self._heads:
+        if situation.encoder == self._findings.encoder and model in self._heads:
             weights, bias = self._heads[model]
-            correction += float(weights @ np.frombuffer(situation.features, np.int8)) + bias
+            correction += float(weights @ vector_of(situation.features)) + bias
         return min(max(correction, -MAX_CORRECTION), MAX_CORRECTION)
 
 

@@ -13,6 +13,8 @@ LEAST_BASELINE = 0.05
 """With the holdout. Every comparison rests on the baseline, so it keeps this share of each class."""
 MOST_UNPROVEN = 0.1
 """The most episodes that explore until there are grounds to learn from, however low the floor."""
+FIRST_AUDITS = 0.1
+"""The share of requests that is audited until an update has worked out what a verdict is worth."""
 MOST_RIVALS = 4
 """How many models have a chance at one episode, besides the baseline and a suggested one."""
 

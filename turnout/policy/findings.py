@@ -1,4 +1,4 @@
-"""What the critic hands to the policy: corrections to the quality that the bandit expects."""
+"""What a request's words predict, as the critic or a warm start found it: corrections to expected quality."""
 
 import msgspec
 
@@ -8,7 +8,7 @@ MAX_CORRECTION = 0.5
 
 
 class Head(msgspec.Struct, frozen=True, kw_only=True):
-    """A linear function of a request's features, divided by `projection.FEATURE_SCALE`."""
+    """A linear function of `projection.vector_of` a request's features. Fewer weights are repeated."""
 
     weights: tuple[float, ...]
     bias: float = 0.0

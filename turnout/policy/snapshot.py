@@ -47,6 +47,18 @@ class ModelEstimate(Part, frozen=True, kw_only=True):
     """Of the randomised requests, the share that the policy now gives it."""
 
 
+class AuditEstimates(Part, frozen=True, kw_only=True):
+    audits: int = 0
+    cost_usd: float = 0.0
+    verdicts: int = 0
+    ties: int = 0
+    """Verdicts that needed no judge, since the two answers were the same."""
+    rated: int = 0
+    """Answers that both the judge and a user called good or bad."""
+    agreement: Interval | None = None
+    """The share of those on which the two agreed."""
+
+
 class Estimates(Part, frozen=True, kw_only=True):
     """Against always using `baseline`. None is "not enough evidence yet"."""
 
@@ -61,9 +73,11 @@ class Estimates(Part, frozen=True, kw_only=True):
     """A share of the baseline's cost, net of shadow, judge and retry spend."""
     quality: Interval | None = None
     """The share of the baseline's quality that was kept: from all randomised episodes."""
+    quality_basis: Literal["ratings", "judge", "both"] | None = None
     holdout_quality: Interval | None = None
     """The same from the holdout alone."""
     smallest_visible_loss: float | None = None
+    audits: AuditEstimates = AuditEstimates()
     other_floors: tuple[FloorOption, ...] = ()
     models: tuple[ModelEstimate, ...] = ()
 
@@ -89,6 +103,10 @@ class KindPlan(Part, frozen=True, kw_only=True):
     """Each model's quality less the baseline's, and the standard error of that, in `GAP_UNITS`."""
     shares: dict[str, dict[str, float]] = {}
     """By `chances.shares_key`: the chances of the models other than the baseline, outside the holdout."""
+    audits: dict[str, float] = {}
+    """By model: the chance that a request is audited against it."""
+    verdicts: dict[str, float] = {}
+    """By model: the difference that an audit is expected to find, where that is firmly known."""
 
 
 class Plan(Part, frozen=True, kw_only=True):

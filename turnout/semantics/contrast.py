@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from turnout.semantics.projection import FEATURE_DIMENSIONS
+from turnout.semantics.projection import folded, vector_of
 
 CLEAR = 6.0
 """In standard errors. It is high, since every name is tried at every search."""
@@ -27,11 +27,10 @@ def stand_out(
         return testable
     members, k = groups[testable].astype(np.float64), k[testable]
 
-    padded = b"".join(each.ljust(FEATURE_DIMENSIONS, b"\0") for each in features)
-    y = np.frombuffer(padded, dtype=np.int8).reshape(n, -1).astype(np.float64)
+    y = np.array([folded(vector_of(each)) for each in features], np.float64)
     y -= y.mean(axis=0)
     variances, axes = np.linalg.eigh(y.T @ y)
-    y = y @ axes / np.sqrt(np.abs(variances) + 4 * variances.mean() + 1)
+    y = y @ axes / np.sqrt(np.abs(variances) + 4 * variances.mean() + 1e-5)
     y /= np.linalg.norm(y, axis=1, keepdims=True) + 1e-9
     y -= y.mean(axis=0)
     squares = (y * y).sum(axis=1)

@@ -8,6 +8,7 @@ from turnout.domain.events import Event, Record
 from turnout.domain.ids import DEFAULT_APPLICATION
 from turnout.domain.sites import Site
 from turnout.domain.tally import Counts
+from turnout.policy.findings import Findings
 from turnout.policy.snapshot import Snapshot
 from turnout.state.critic_runs import CriticRun, Verdict
 
@@ -67,6 +68,8 @@ class StartingEvidence(Record, frozen=True, kw_only=True):
     baseline: str = ""
     rows: int = 0
     counts: Counts = field(default_factory=dict)
+    findings: Findings | None = None
+    """What the rows' words predict, if anything."""
 
 
 class WarmStart(BaseCommand, frozen=True, kw_only=True, tag="warm_start"):

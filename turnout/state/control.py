@@ -59,8 +59,13 @@ class Steering(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def findings(self) -> Findings | None:
-        """The critic's findings in force."""
-        return self.verdict.findings if self.verdict else None
+        """The critic's in force, or else those of the latest warm start that has any."""
+        starts = sorted(self.warm_starts.values(), key=lambda start: -start.time_ms)
+        found = (
+            self.verdict.findings if self.verdict else None,
+            *(start.evidence.findings for start in starts),
+        )
+        return next(filter(None, found), None)
 
 
 _UNSTEERED = {mode: Steering(mode=mode) for mode in get_args(Mode)}

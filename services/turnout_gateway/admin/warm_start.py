@@ -15,7 +15,8 @@ from turnout.config.catalog import AUTO
 from turnout.domain.errors import Refused
 from turnout.domain.events import Situation
 from turnout.domain.facts import Ask, Caller
-from turnout.learning.graded import GradedRow, parse_rows, reduce_rows, source_of
+from turnout.learning.graded import GradedRow, parse_rows, source_of
+from turnout.learning.warm_start import reduce_rows
 from turnout.state.commands import StartingEvidence, WarmStart
 from turnout.state.control import MAX_WARM_STARTS
 from turnout.state.shared import SharedState

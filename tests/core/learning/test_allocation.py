@@ -85,6 +85,6 @@ def test_a_tight_floor_needs_less_of_the_wide_margin():
     assert [margin_at(floor, 10**7) for floor in (0.99, 0.995, 1)] == pytest.approx([2.5, 1.25, 0.5])
 
 
-def test_the_margin_is_a_whole_standard_error_while_judged_pairs_are_the_evidence():
-    assert margin_at(0.95, 0, pairs=999) == pytest.approx(0.999)
-    assert margin_at(0.95, 1000, pairs=500) == 0.5
+def test_the_margin_is_a_whole_standard_error_while_a_calibration_is_the_evidence():
+    assert margin_at(0.95, 0, calibrated=999) == pytest.approx(0.999)
+    assert margin_at(0.95, 1000, calibrated=500) == 0.5

@@ -8,7 +8,8 @@ from tests.core.worlds import COPIERS, lively
 from tests.support.core import default_of, model
 from turnout.domain.errors import ConfigError
 from turnout.domain.events import Situation
-from turnout.learning.graded import Grade, GradedRow, read_rows, reduce_rows, source_of
+from turnout.learning.graded import Grade, GradedRow, read_rows, source_of
+from turnout.learning.warm_start import reduce_rows
 from turnout.state.commands import WarmStart
 
 GRADE = {"quality": 0.5, "input_tokens": 200, "output_tokens": 100}

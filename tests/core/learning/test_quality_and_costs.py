@@ -9,7 +9,7 @@ from benchmarks.worlds import CACHING, NO_CACHE
 from turnout.domain.learning_rows import POINTS, Decided
 from turnout.domain.prices import NANO
 from turnout.domain.tally import summed
-from turnout.learning.costs import costs_of, log_work
+from turnout.learning.costs import costs_of
 from turnout.learning.estimates import estimate
 from turnout.learning.evidence import episode_rows
 from turnout.learning.quality import Ratings, gaps_of
@@ -97,7 +97,7 @@ def test_a_lower_list_price_with_no_cache_costs_more():
         episodes("large", 0.5, 50, cached_tokens=304_000, **tokens), episodes("medium", 0.5, 50, **tokens)
     )
     on_large, on_medium = 16 * 0.003 + 304 * 0.0003 + 2 * 0.015, 320 * 0.0012 + 2 * 0.006
-    costs = costs_of(tables, log_work(tables), APPLICATION)
+    costs = costs_of(tables, APPLICATION)
     assert costs.baseline_usd[cell] == pytest.approx(on_large, rel=0.01)
     assert costs.ratio[cell, MEDIUM] == pytest.approx(on_medium / on_large, rel=0.01)
 

@@ -18,8 +18,8 @@ from turnout.domain.events import (
 )
 from turnout.domain.tally import add, summed
 from turnout.domain.times import DAY_MS, HOUR_MS
-from turnout.learning.evidence import evidence
 from turnout.learning.learner import LearnerState, learn
+from turnout.pipeline.books import learning_rows
 from turnout.pipeline.bounded import MAX_LEARNING_BYTES
 from turnout.policy.chances import Policy
 from turnout.state.control import Steering
@@ -72,9 +72,9 @@ def outcome(number, name, signals=None, *, attempts=(), shadow=None, **facts):
 
 
 def learned(outcomes, application=APPLICATION):
-    return learn(LearnerState(), {HOUR: summed(map(evidence, outcomes))}, application, Steering(), START_MS)[
-        1
-    ]
+    return learn(
+        LearnerState(), {HOUR: summed(map(learning_rows, outcomes))}, application, Steering(), START_MS
+    )[1]
 
 
 def halves(count, signals=lambda number: None, **facts):
@@ -152,9 +152,9 @@ def test_a_signal_that_goes_with_results_weighs_more(result, pairs, strays, weig
 
 
 def test_a_raised_weight_falls_back_after_100_new_requests_without_the_correlation():
-    counts = summed(map(evidence, copied_when_it_worked("downstream", 40)))
+    counts = summed(map(learning_rows, copied_when_it_worked("downstream", 40)))
     state, _ = learn(LearnerState(), {HOUR: counts}, APPLICATION, Steering(), START_MS)
-    stray = evidence(outcome(0, "large", {"downstream": -1, "copy_text": 1}))
+    stray = learning_rows(outcome(0, "large", {"downstream": -1, "copy_text": 1}))
     weights = []
     for new_requests in (99, 100):
         state, snapshot = learn(
@@ -167,7 +167,7 @@ def test_a_raised_weight_falls_back_after_100_new_requests_without_the_correlati
 
 def test_old_ratings_count_for_less_and_never_turn_neutral():
     old, new = (
-        summed(evidence(outcome(n, "large", {"quality_score": value})) for n in range(1000))
+        summed(learning_rows(outcome(n, "large", {"quality_score": value})) for n in range(1000))
         for value in (1, -1)
     )
     _, snapshot = learn(LearnerState(), {HOUR - 100: old, HOUR: new}, APPLICATION, Steering(), START_MS)
@@ -184,7 +184,7 @@ def test_an_update_does_not_depend_on_whether_its_state_was_stored():
             lambda _: {"quality_score": chance.choice([1, -1])},
             forecast=Forecast(baseline="large", level=0.5, gaps={"small": 0.9 * (step > 15)}),
         )
-        hours[hour] = summed([hours.get(hour, {}), *map(evidence, news)])
+        hours[hour] = summed([hours.get(hour, {}), *map(learning_rows, news)])
         if step % 7 == 6:
             del hours[min(hours)]
         stored = msgspec.json.decode(msgspec.json.encode(state), type=LearnerState)
@@ -206,7 +206,7 @@ def test_tallies_and_snapshots_stay_small_with_every_model_rated_on_every_intent
             chances = {name: 0.1, application.baseline: 0.9}
             add(
                 counts,
-                evidence(
+                learning_rows(
                     outcome(
                         number,
                         name,

@@ -1,4 +1,5 @@
 import msgspec
+import numpy as np
 import pytest
 from msgspec.structs import replace
 
@@ -8,7 +9,7 @@ from turnout.domain.events import Situation
 from turnout.policy.chances import Policy
 from turnout.policy.findings import Findings, Head
 from turnout.policy.snapshot import Snapshot
-from turnout.semantics.projection import FEATURE_DIMENSIONS, FEATURE_SCALE
+from turnout.semantics.projection import FEATURE_DIMENSIONS, packed
 
 
 def situation(**facts):
@@ -93,13 +94,13 @@ def test_what_was_learned_reads_as_a_table(policy):
 
 
 def test_the_critics_corrections_move_traffic_only_through_the_plan(policy):
-    head = Head(weights=(0.5 * FEATURE_SCALE / 100,) + (0.0,) * (FEATURE_DIMENSIONS - 1))
+    head = Head(weights=(0.5,) + (0.0,) * (FEATURE_DIMENSIONS - 1))
     findings = Findings(id="f", time_ms=0, encoder="e", heads={"small": head}, by_intent={"intent-1": {}})
     corrected = Policy(replace(policy.snapshot, findings=findings), policy.application)
-    features = bytes([100]) + bytes(FEATURE_DIMENSIONS - 1)
+    features = packed(np.eye(FEATURE_DIMENSIONS, dtype=np.float32)[0])
     easy, foreign = (
         situation(intent="intent-1", features=features, encoder=encoder) for encoder in ("e", "other")
     )
     assert corrected.quality(easy, "small") - policy.quality(easy, "small") == pytest.approx(0.5)
-    assert (corrected.lean(easy), corrected.lean(foreign)) == (0.25, 0)  # the mean over small and medium
-    assert corrected.distribution(replace(easy, lean=0.25)) == policy.distribution(foreign)
+    assert (corrected.lean(easy), corrected.lean(foreign)) == (0.5, 0)
+    assert corrected.distribution(replace(easy, lean=0.5)) == policy.distribution(foreign)

@@ -4,13 +4,13 @@ from turnout.config.semantics import SemanticSettings
 from turnout.domain.facts import Ask
 from turnout.domain.times import HOUR_MS
 from turnout.semantics import reader
-from turnout.semantics.projection import FEATURE_DIMENSIONS, FEATURE_SCALE
+from turnout.semantics.projection import FEATURE_DIMENSIONS, vector_of
 
 TEXT = "Find the area of a triangle whose sides are 5, 12 and 13 centimetres"
 
 
 def vector(reading):
-    return np.frombuffer(reading.features, np.int8) / FEATURE_SCALE
+    return vector_of(reading.features)
 
 
 def test_features_are_small_and_keep_like_prompts_close(read):

@@ -1,0 +1,218 @@
+"""How many audits to buy, of which model on which kind: as many as are worth their cost.
+
+n more verdicts, each of variance v, move a gap of variance V by about s = V / √(V + v / n). That is worth
+
+    μ × (Σ weight × E[max(0, s × Z − shortfall)] + margin × the fall in the plan's standard error)
+
+for each episode to come. The first term is the knowledge gradient (Frazier and others, 2008): the chance that
+another model turns out the best, by how much. μ is what a unit of quality buys in saving, at this floor.
+"""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from turnout.domain.cells import typical_input_tokens
+from turnout.domain.prices import JUDGE_READS_TOKENS, JUDGE_WRITES_TOKENS, NANO, TYPICAL_OUTPUT_TOKENS
+from turnout.learning.arrays import Flags, Floats, Indices
+from turnout.learning.judging import Judging
+from turnout.learning.planning import Allocation, Planner
+from turnout.learning.quality import gaps_of, shrunk
+from turnout.policy.chances import FIRM_SD
+from turnout.policy.records import TALLY_DAYS
+
+PAYBACK_EPISODES = 50_000
+"""An audit must pay for itself within this many episodes, and as many again as have been seen."""
+SPREAD_EPISODES = 4000
+"""What is worth buying is bought over this many, and worked out again at each update."""
+BATCHES = 4.0 ** np.arange(1, 7.1, 0.5)
+MOST_SPEND = 0.5
+"""Of what the baseline alone would cost."""
+WATCH_SHARE = 0.025
+"""Of what a model saves. It is spent on noticing a fall."""
+DOUBTED_TIMES = 10
+WATCH_BUDGET = 0.3
+"""The share of the daily cap that is kept for watching, so that it goes on all day."""
+LEAST_WORTH = 1.0
+"""Of μ: an answer is worth at least what the baseline charges for it."""
+
+
+class Traffic(NamedTuple):
+    episodes: float
+    """All that are kept."""
+    per_update: float
+    per_day: float
+    spent_today_usd: float
+
+
+@dataclass(frozen=True)
+class Auditing:
+    """Arrays are by kind and model, unless they say otherwise."""
+
+    planner: Planner
+    judging: Judging
+    traffic: Traffic
+
+    def by_kind(self, doubted: Collection[str]) -> dict[tuple[str, ...], dict[str, dict[str, float]]]:
+        """Those fields of each `KindPlan` that audits read. The `doubted` models may just have fallen."""
+        planner = self.planner
+        tables, expected = planner.tables, gaps_of(planner.tables, self.judging.verdicts)
+        chances, (verdicts, sds) = (
+            self._chances(doubted),
+            (
+                self._by_kind(planner.weight[:, None] * each[planner.cell]) / self._share.clip(1e-12)
+                for each in (expected.mean, expected.sd)
+            ),
+        )
+        is_firm = (sds <= FIRM_SD) & (tables.by_kind(tables.pairs.audits) > 0)
+
+        def named(values: Floats, shown: Flags) -> dict[str, float]:
+            return {tables.models[at]: round(float(values[at]), 5) for at in np.flatnonzero(shown)}
+
+        return {
+            kind: {
+                "audits": named(chances[at], chances[at] >= 1e-5),
+                "verdicts": named(verdicts[at], is_firm[at]),
+            }
+            for at, kind in enumerate(tables.kinds)
+        }
+
+    def _chances(self, doubted: Collection[str]) -> Floats:
+        """That a request is audited against each model."""
+        planner, traffic = self.planner, self.traffic
+        cap_usd = planner.application.audit.daily_budget_usd
+        horizon = min(PAYBACK_EPISODES + traffic.episodes, TALLY_DAYS * traffic.per_day)
+        spread = max(SPREAD_EPISODES, 3 * traffic.per_update)
+        per_episode = (
+            self._wanted(horizon) / spread * (traffic.spent_today_usd < (1 - WATCH_BUDGET) * cap_usd)
+        )
+        watch = self._watching(WATCH_BUDGET * cap_usd / (traffic.per_day * self._episode_usd + 1e-12))
+        watch = watch * [DOUBTED_TIMES if name in doubted else 1 for name in planner.tables.models]
+        chances = np.maximum(per_episode, watch) / self._requests
+        chances /= chances.sum(1, keepdims=True).clip(1)
+        spend = (self._share * self._requests * chances * self._cost).sum()
+        return np.asarray(chances * min(1, MOST_SPEND / (spend + 1e-12)))
+
+    def _wanted(self, horizon: float) -> Floats:
+        """Per episode of the kind, times the episodes to spread them over. A verdict on any kind tells of
+        the model as a whole, so a batch over all kinds may pay where none on a single kind does."""
+        planner, share = self.planner, self._share.clip(1e-12)
+        part, *above = planner.gaps.variances[:, planner.cell]
+        shared, batches = sum(above) + planner.gaps.from_slope[planner.cell] ** 2, BATCHES[:, None, None]
+        noise = (self.judging.variance * self.judging.steps[:, None] ** 2)[planner.cell] / batches
+        noise = noise / max(self.judging.fidelity_now, 1e-3) ** 2
+        within = (planner.weight / share[self._kind, 0])[:, None]
+        moves = shared**2 / (shared + noise) + part**2 / (part + noise / within)
+        gains = horizon * self._worth(np.sqrt(moves), self._by_kind) - batches * self._cost
+        of_kind = BATCHES[gains.argmax(0)] * (gains.max(0) > 0) / share
+
+        moves = above[-1] ** 2 / (above[-1] + noise)
+        worth = self._worth(np.sqrt(moves), lambda values: values.sum(-2))
+        gains = horizon * worth - BATCHES[:, None] * (share * self._cost).sum(0)
+        of_model = BATCHES[gains.argmax(0)] * (gains.max(0) > 0)
+        return np.asarray(np.maximum(of_kind, of_model * (self._by_kind(self._open * 1.0) > 0)))
+
+    def _worth(self, moves: Floats, summed: Callable[[Floats], Floats]) -> Floats:
+        """Of being able to move each class's gaps so far, as a share of the baseline's bill."""
+        problem, plan = self.planner.problem, self._plan
+        weight, price = problem.weight[:, None], self._price
+        score = np.where(
+            self._open | (np.arange(moves.shape[-1]) == 0), problem.gap - price * problem.cost, -9
+        )
+        best, second = np.sort(score)[:, [-1]], np.sort(score)[:, [-2]]
+        shortfall = np.where(score == best, best - second, best - score)
+        # Within a tenth of the normal's E[max(0, Z − x)] near 0, and with a longer tail.
+        better = moves * np.log1p(np.exp(-1.7 * shortfall / (moves + 1e-9))) / 1.7
+        reach = (max(plan.allowance, 1e-3) / (weight * (-problem.gap - 2 * moves)).clip(1e-9)).clip(0, 1)
+        served = plan.shares * weight
+        doubt = float(problem.sd_of(served[None])[0])
+        surer = doubt - np.sqrt((doubt**2 - summed(served * moves) ** 2).clip(0))
+        return np.asarray((summed(weight * reach * better * self._open) + plan.margin * surer) / price)
+
+    def _watching(self, most: float) -> Floats:
+        """Per episode. `most` is a share of the baseline's bill."""
+        problem = self.planner.problem
+        saved = self._by_kind(
+            self._plan.shares * problem.weight[:, None] * (problem.cost[:, :1] - problem.cost)
+        )
+        saved = saved.clip(0)
+        spend = saved * min(WATCH_SHARE, most / (saved.sum() + 1e-12))
+        return np.asarray(spend / self._cost / self._share.clip(1e-12))
+
+    @cached_property
+    def _plan(self) -> Allocation:
+        return self.planner.allocate(self.planner.application.quality_floor)
+
+    @cached_property
+    def _price(self) -> float:
+        """1 / μ, from what a slightly lower floor would save."""
+        floor = self.planner.application.quality_floor
+        lower = self.planner.allocate(floor - max((1 - floor) / 2, 0.002))
+        worth = (lower.saving - self._plan.saving) / (lower.allowance - self._plan.allowance)
+        return 1 / max(worth, LEAST_WORTH)
+
+    @cached_property
+    def _open(self) -> Flags:
+        """By class and model: those that could save money on it."""
+        problem = self.planner.problem
+        is_home = np.arange(problem.gap.shape[1]) == problem.home[:, None]
+        return np.asarray((problem.allowed | is_home) & (problem.cost < problem.cost[:, :1]))
+
+    @cached_property
+    def _episode_usd(self) -> float:
+        return float(self.planner.weight @ self.planner.costs.baseline_usd[self.planner.cell])
+
+    @cached_property
+    def _requests(self) -> Floats:
+        """In an episode."""
+        tables = self.planner.tables
+        requests, episodes = (
+            tables.by_kind(column).sum(1, keepdims=True)
+            for column in (tables.decided.requests, tables.decided.episodes)
+        )
+        return np.asarray((requests + 1) / (episodes + 1))
+
+    @cached_property
+    def _cost(self) -> Floats:
+        """Of one audit, in mean episodes on the baseline: what they have cost, or else should."""
+        planner = self.planner
+        tables, application = planner.tables, planner.application
+        typical = np.array([typical_input_tokens(part) for _, part in tables.cells])[planner.cell, None]
+        read = self._by_kind(planner.weight[:, None] * typical) / self._share.clip(1e-12)
+        written = shrunk(
+            tables.decided.output_tokens.sum(), tables.decided.requests.sum(), TYPICAL_OUTPUT_TOKENS
+        )
+        prices = [application.models[name].prices for name in tables.models]
+        second = read * [each.input for each in prices] + written * np.array([each.output for each in prices])
+        judge = (read + 2 * written + JUDGE_READS_TOKENS) * prices[0].input + JUDGE_WRITES_TOKENS * prices[
+            0
+        ].output
+        spent_usd, audits = (
+            tables.by_kind(tables.pairs.audit_nano) / NANO,
+            tables.by_kind(tables.pairs.audits),
+        )
+        expected_usd = (second + judge) / 1000
+        expected_usd *= (spent_usd.sum() + expected_usd.mean()) / (
+            (audits * expected_usd).sum() + expected_usd.mean() + 1e-15
+        )
+        return np.asarray(shrunk(spent_usd, audits, expected_usd) / (self._episode_usd + 1e-15) + 1e-6)
+
+    @cached_property
+    def _share(self) -> Floats:
+        """Of all episodes, with one column."""
+        return self._by_kind(self.planner.weight[:, None])
+
+    @cached_property
+    def _kind(self) -> Indices:
+        """By class."""
+        return self.planner.tables.kind_of[self.planner.cell]
+
+    def _by_kind(self, values: Floats) -> Floats:
+        """Sums over classes, which are the last axis but one."""
+        present, starts = np.unique(self._kind, return_index=True)
+        sums = np.zeros((*values.shape[:-2], len(self.planner.tables.kinds), values.shape[-1]))
+        sums[..., present, :] = np.add.reduceat(values, starts, axis=-2)
+        return sums
