@@ -1,9 +1,9 @@
-"""Rated outcomes as arrays, and their split by time."""
+"""Ratings and verdicts as arrays, and their split by time."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from turnout.config.application import Application
 from turnout.domain.events import Outcome
 from turnout.domain.names import label_key
-from turnout.feedback.rating import counted_rating
+from turnout.feedback.rating import counted_rating, verdict
 from turnout.policy.chances import Policy
-from turnout.semantics.projection import FEATURE_DIMENSIONS, FEATURE_SCALE
+from turnout.semantics.projection import FEATURE_DIMENSIONS, vector_of
 
 Floats = NDArray[np.floating[Any]]
 Indices = NDArray[np.integer[Any]]
@@ -37,13 +37,15 @@ class Space:
 
 @dataclass(frozen=True)
 class Examples:
-    """One row for each rating, oldest first."""
+    """One row for each rating and each verdict, oldest first."""
 
     trace_ids: NDArray[np.bytes_]
     time_ms: Indices
     conversation: Indices
     intent: Indices
     model: Indices
+    paired: NDArray[np.bool_]
+    """Whether it is a verdict, whose `quality` is the model's less the baseline's."""
     prompt_chars: Indices
     features: Floats
     needs: Floats
@@ -60,8 +62,8 @@ class Examples:
         return type(self)(**{field.name: getattr(self, field.name)[rows] for field in fields(self)})
 
     def answered(self, by_model: Floats) -> Floats:
-        """Of a value for each model, the one for the model that answered."""
-        chosen: Floats = by_model[np.arange(len(self)), self.model]
+        """Of a value for each model, what `quality` observes of it."""
+        chosen: Floats = by_model[np.arange(len(self)), self.model] - self.paired * by_model[:, 0]
         return chosen
 
     def errors(self, corrections: Floats | float = 0.0) -> Floats:
@@ -78,11 +80,19 @@ class Examples:
         return self[whole & (part == 0)], self[whole & (part == 1)], self[whole & (part == 2)]
 
 
+class _Seen(NamedTuple):
+    outcome: Outcome
+    model: str
+    paired: bool
+    quality: float
+
+
 def gather(outcomes: Iterable[Outcome], policy: Policy, models: Sequence[str]) -> tuple[Space, Examples]:
-    """Keeps the ratings that the bandit learns from too, in the feature space of the newest."""
-    usable = [outcome for outcome in outcomes if _teaches(outcome, policy.application)]
-    encoder = usable[-1].request.situation.encoder if usable else ""
-    usable = [outcome for outcome in usable if outcome.request.situation.encoder == encoder]
+    """Keeps what the bandit learns from too, in the feature space of the newest."""
+    seen = [each for outcome in outcomes for each in _seen_in(outcome, policy.application)]
+    encoder = seen[-1].outcome.request.situation.encoder if seen else ""
+    seen = [each for each in seen if each.outcome.request.situation.encoder == encoder]
+    usable = [each.outcome for each in seen]
     situations = [outcome.request.situation for outcome in usable]
     labels = [label_key(situation.intent) for situation in situations]
     intents = {label: index for index, (label, _) in enumerate(Counter(labels).most_common(MAX_INTENTS))}
@@ -95,7 +105,6 @@ def gather(outcomes: Iterable[Outcome], policy: Policy, models: Sequence[str]) -
         values = (policy.quality(each, name, corrected=corrected) for each in situations for name in models)
         return table(values, len(models))
 
-    features = np.frombuffer(b"".join(situation.features for situation in situations), np.int8)
     estimates = expected(corrected=False)
     return Space(encoder, models, list(intents)), Examples(
         trace_ids=np.array([outcome.id.encode() for outcome in usable]),
@@ -104,30 +113,31 @@ def gather(outcomes: Iterable[Outcome], policy: Policy, models: Sequence[str]) -
             [conversations.setdefault(outcome.request.conversation, len(conversations)) for outcome in usable]
         ),
         intent=np.array([intents.get(label, len(intents)) for label in labels], int),
-        model=np.array([models.index(outcome.request.model) for outcome in usable], int),
+        model=np.array([models.index(each.model) for each in seen], int),
+        paired=np.array([each.paired for each in seen], bool),
         prompt_chars=np.array([situation.prompt_chars for situation in situations]),
-        features=features.reshape(-1, FEATURE_DIMENSIONS) / np.float32(FEATURE_SCALE),
+        features=np.array([vector_of(each.features) for each in situations]).reshape(-1, FEATURE_DIMENSIONS),
         needs=table((need for each in situations for need in (*each.needs, 0, 0, 0, 0)[:4]), 4),
         estimates=estimates,
         corrections=expected(corrected=True) - estimates,
-        quality=np.array([counted_rating(outcome) for outcome in usable], np.float32),
+        quality=np.array([each.quality for each in seen], np.float32),
     )
 
 
-def _teaches(outcome: Outcome, application: Application) -> bool:
-    request, response = outcome.request, outcome.response
+def _seen_in(outcome: Outcome, application: Application) -> Iterator[_Seen]:
+    request, response, situation = outcome.request, outcome.response, outcome.request.situation
+    if response is None or response.cached or response.model != request.model or not situation.features:
+        return
+
+    def is_current(model: str) -> bool:
+        return model in application.models and situation.tag(model) == application.tag(model)
+
+    rating, compared = counted_rating(outcome), verdict(outcome)
+    if rating is not None and (request.randomised or request.arm == "baseline") and is_current(request.model):
+        yield _Seen(outcome, request.model, False, rating)
     if (
-        response is None
-        or response.cached
-        or response.model != request.model
-        or request.model not in application.models
+        compared
+        and situation.baseline == application.baseline
+        and all(map(is_current, (compared.model, situation.baseline)))
     ):
-        return False
-    if request.situation.tag(request.model) != application.tag(request.model):
-        return False
-    unselected = request.randomised or request.arm == "baseline"
-    return (
-        unselected
-        and counted_rating(outcome) is not None
-        and len(request.situation.features) == FEATURE_DIMENSIONS
-    )
+        yield _Seen(outcome, compared.model, True, compared.quality - compared.baseline_quality)

@@ -6,28 +6,38 @@ from turnout.state.critic_runs import Gate
 from turnout_critic.examples import Examples, Floats, Indices
 
 PASSING_SCORE = 2.33
-"""In standard errors: a critic that is no better passes each test once in a hundred runs."""
+"""In standard errors: a critic that is no better passes once in a hundred runs."""
 LEAST_CONVERSATIONS = 100
 
 
 def gate(held_out: Examples, corrections: Floats) -> Gate:
-    """A correction that is the same for every model predicts ratings better, yet changes no route. So the
-    critic must beat both the bandit and its own corrections averaged over the models that answered.
+    """A correction that is the same for every model predicts ratings better, yet changes no route. So what
+    the critic says beyond that must go with what the bandit's estimates leave unexplained.
+
+    That test needs a quarter of the cases that a test of the fall in squared error would.
     """
     shares = np.bincount(held_out.model, minlength=corrections.shape[1]) / len(held_out)
     bandit, critic = held_out.errors(), held_out.errors(corrections)
-    alike = held_out.errors((corrections @ shares)[:, None])
+    alike = (corrections @ shares)[:, None]
+    said = _centred(held_out.answered(corrections - alike), held_out)
+    unexplained = _centred(held_out.quality - held_out.answered(held_out.estimates + alike), held_out)
     return Gate(
         ratings=len(held_out),
         bandit_error=round(float(bandit.mean()), 5),
         critic_error=round(float(critic.mean()), 5),
         score=round(score(bandit - critic, held_out.conversation), 2),
-        contrast_score=round(score(alike - critic, held_out.conversation), 2),
+        contrast_score=round(score(said * unexplained, held_out.conversation), 2),
     )
 
 
 def passes(result: Gate) -> bool:
-    return min(result.score, result.contrast_score) >= PASSING_SCORE
+    return result.score > 0 and result.contrast_score >= PASSING_SCORE
+
+
+def _centred(values: Floats, examples: Examples) -> Floats:
+    """On the mean of each model's ratings, and of its verdicts: those are the bandit's to learn."""
+    group = 2 * examples.model + examples.paired
+    return np.asarray(values - (np.bincount(group, values) / np.bincount(group).clip(1))[group])
 
 
 def score(gains: Floats, conversation: Indices) -> float:

@@ -1,15 +1,17 @@
 """Distils the network into linear heads, which a gateway evaluates in microseconds and without torch."""
 
 from dataclasses import dataclass
+from itertools import compress
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from turnout.policy.findings import MAX_CORRECTION, Findings, Head
 from turnout_critic.examples import Examples, Floats, Space
 
-LEAST_MODEL_RATINGS = 30
-"""A model with fewer takes the baseline's head, which leaves the gap between the two as the bandit has it."""
+LEAST_EXAMPLES, LEAST_SHARE = 30, 0.15
+"""A model with fewer, or with less of the other models' examples, keeps the gap that the bandit gives it."""
 _RIDGE = 1.0
 _POOLED_ROWS = 5
 
@@ -22,6 +24,8 @@ class Heads:
     """By feature and model."""
     centres: Floats
     """By intent and feature. The last is for the rare intents, which a policy leaves uncorrected."""
+    known: NDArray[np.bool_]
+    """By model. The others take the baseline's weights."""
 
     def corrections(self, examples: Examples) -> Floats:
         corrections = (examples.features - self.centres[examples.intent]) @ self.weights
@@ -31,16 +35,16 @@ class Heads:
     def scaled(self, common: float, contrast: float) -> Self:
         """Scales the part that all models have in common, and the part that tells them apart."""
         mean = self.weights.mean(1, keepdims=True)
-        return type(self)(common * mean + contrast * (self.weights - mean), self.centres)
+        return type(self)(common * mean + contrast * (self.weights - mean), self.centres, self.known)
 
     def findings(self, space: Space, name: str, time_ms: int) -> Findings:
-        offsets = -self.centres @ self.weights
+        models, weights = list(compress(space.models, self.known)), self.weights[:, self.known]
+        offsets = -self.centres @ weights
         heads = {
-            model: Head(weights=tuple(_rounded(weights)))
-            for model, weights in zip(space.models, self.weights.T, strict=True)
+            model: Head(weights=tuple(_rounded(own))) for model, own in zip(models, weights.T, strict=True)
         }
         by_intent = {
-            intent: dict(zip(space.models, _rounded(own), strict=True))
+            intent: dict(zip(models, _rounded(own), strict=True))
             for intent, own in zip(space.intents, offsets[:-1], strict=True)
         }
         return Findings(id=name, time_ms=time_ms, encoder=space.encoder, heads=heads, by_intent=by_intent)
@@ -54,7 +58,9 @@ class Distiller:
         self._centres = np.array([*means, overall])
         self._centred = training.features - self._centres[training.intent]
         self._gram = self._centred.T @ self._centred + _RIDGE * np.eye(len(overall))
-        self._unknown = np.bincount(training.model, minlength=len(space.models)) < LEAST_MODEL_RATINGS
+        examples = np.bincount(training.model, minlength=len(space.models))
+        self._known = examples >= max(LEAST_EXAMPLES, LEAST_SHARE * examples[1:].sum())
+        self._known[0] = True
         self._space = space
         self._training = training
 
@@ -68,8 +74,8 @@ class Distiller:
     def heads(self, corrections: Floats) -> Heads:
         """The linear heads nearest to what the network says of the training requests."""
         weights = np.linalg.solve(self._gram, self._centred.T @ corrections)
-        weights[:, self._unknown] = weights[:, :1]
-        return Heads(weights, self._centres)
+        weights[:, ~self._known] = weights[:, :1]
+        return Heads(weights, self._centres, self._known)
 
 
 def _rounded(values: Floats) -> list[float]:

@@ -67,9 +67,12 @@ def _dividing_line(values: Floats) -> float:
 
 
 def _difference(examples: Examples, model: int) -> tuple[float, float] | None:
-    """The model's mean rating less the baseline's, and the variance of that."""
-    own, baseline = (examples.quality[examples.model == index] for index in (model, 0))
-    if min(len(own), len(baseline)) < LEAST_RATINGS:
+    """The model's quality less the baseline's, and the variance of that: by ratings, or else by verdicts."""
+    own, baseline = (examples.quality[(examples.model == index) & ~examples.paired] for index in (model, 0))
+    sides = [own, -baseline]
+    if min(map(len, sides)) < LEAST_RATINGS:
+        sides = [examples.quality[(examples.model == model) & examples.paired]]
+    if len(sides[0]) < LEAST_RATINGS:
         return None
-    variance = sum((float(side.var()) + 0.25 / len(side)) / len(side) for side in (own, baseline))
-    return float(own.mean() - baseline.mean()), variance
+    variance = sum((float(side.var()) + 0.25 / len(side)) / len(side) for side in sides)
+    return sum(float(side.mean()) for side in sides), variance

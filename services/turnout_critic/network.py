@@ -7,13 +7,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import mse_loss
 
-from turnout_critic.examples import Floats, Indices
+from turnout_critic.examples import Examples, Floats
 
 PARAMETERS = 1_200_000
 BATCH = 128
 LEARNING_RATE = 3e-4
 CONSISTENCY_WEIGHT = 0.25
-"""Of the distance between the critic's qualities and the bandit's, over all models, against the ratings."""
+"""Of the distance between the critic's qualities and the bandit's, over all models."""
 ROWS_AT_ONCE = 1024
 
 
@@ -38,14 +38,15 @@ class Critic(nn.Module):
 class Training:
     """It starts as the bandit, and the same examples always give the same network."""
 
-    def __init__(self, inputs: Floats, model: Indices, quality: Floats, estimates: Floats) -> None:
+    def __init__(self, inputs: Floats, examples: Examples) -> None:
         torch.set_num_threads(1)  # it may share its machine with a gateway
         torch.manual_seed(0)
-        self._inputs, self._quality, self._estimates = (
-            torch.from_numpy(array.astype(np.float32)) for array in (inputs, quality, estimates)
+        self._inputs, self._quality, self._estimates, self._paired = (
+            torch.from_numpy(array.astype(np.float32))
+            for array in (inputs, examples.quality, examples.estimates, examples.paired)
         )
-        self._model = torch.from_numpy(model.astype(np.int64))
-        self._critic = Critic(inputs.shape[1], estimates.shape[1])
+        self._model = torch.from_numpy(examples.model.astype(np.int64))
+        self._critic = Critic(inputs.shape[1], examples.estimates.shape[1])
         self.parameters = sum(tensor.numel() for tensor in self._critic.parameters())
 
     def epochs(self, most: int) -> Iterator[Floats]:
@@ -65,5 +66,5 @@ class Training:
     def _loss(self, rows: Tensor) -> Tensor:
         estimates = self._estimates[rows]
         expected = estimates + self._critic(self._inputs[rows])
-        answered = expected.gather(1, self._model[rows, None])[:, 0]
+        answered = expected.gather(1, self._model[rows, None])[:, 0] - self._paired[rows] * expected[:, 0]
         return mse_loss(answered, self._quality[rows]) + CONSISTENCY_WEIGHT * mse_loss(expected, estimates)

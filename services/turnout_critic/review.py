@@ -39,22 +39,27 @@ def review(
         kept = replace(kept, findings=earlier.findings, kinds=earlier.kinds)
     parts = examples.split() if len(examples) >= LEAST_RATINGS else ()
     if not parts or not all(map(len, parts)):
-        note = f"{len(examples):,} ratings of routed requests are too few: training takes {LEAST_RATINGS}"
+        note = f"{len(examples):,} ratings and verdicts are too few: training takes {LEAST_RATINGS}"
         return replace(kept, note=f"{note}, from many conversations")
     training, tuning, held_out = parts
-    report(f"Training on {len(training):,} ratings, tuning on {len(tuning):,}, holding out {len(held_out):,}")
+    report(f"Training on {len(training):,} cases, tuning on {len(tuning):,}, holding out {len(held_out):,}")
     heads, parameters = _trained(space, training, tuning, report)
     corrections = heads.corrections(held_out)
     result = gate(held_out, corrections)
     kept = replace(kept, result="rejected", note=_in_words(result), gate=result, parameters=parameters)
     stand = kept.findings is not None and _still_hold(kept.findings, space, examples)
-    if passes(result) and not (stand and held_out.errors(held_out.corrections).mean() < result.critic_error):
+    is_bettered = (stand or not kept.findings) and held_out.errors(
+        held_out.corrections
+    ).mean() < result.critic_error
+    if passes(result) and not is_bettered:
         findings = replace(heads.findings(space, f"critic-{now_ms}", now_ms), editions=application.editions)
         found = kinds(space, held_out, corrections, kept.kinds)
         return replace(kept, result="adopted", findings=findings, kinds=found)
     if stand:
         ending = "the earlier findings do better still" if passes(result) else "the earlier findings stay"
         return replace(kept, note=f"{kept.note}; {ending}")
+    if passes(result):
+        return replace(kept, note=f"{kept.note}; a warm start's findings do better still")
     ending = "the earlier findings no longer help, and are withdrawn" if kept.findings else "nothing changes"
     return replace(kept, note=f"{kept.note}; {ending}", findings=None, kinds=())
 
@@ -66,7 +71,7 @@ def _trained(
     from turnout_critic.network import Training  # torch takes seconds to load, and most early runs end before
 
     distiller = Distiller(space, training)
-    network = Training(distiller.inputs(), training.model, training.quality, training.estimates)
+    network = Training(distiller.inputs(), training)
 
     def error(heads: Heads) -> float:
         return float(tuning.errors(heads.corrections(tuning)).mean())
@@ -91,7 +96,7 @@ def _still_hold(findings: Findings, space: Space, examples: Examples) -> bool:
 
 
 def _in_words(result: Gate) -> str:
-    tested = f"on {result.ratings:,} later ratings the critic"
+    tested = f"on {result.ratings:,} later ratings and verdicts the critic"
     if passes(result):
         return f"{tested} cut the bandit's error by {1 - result.critic_error / result.bandit_error:.1%}"
     if result.score < PASSING_SCORE:

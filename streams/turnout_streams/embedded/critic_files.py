@@ -22,7 +22,7 @@ VERSION_1_FILE = "critic.json"
 
 
 def retained_outcomes(data_dir: Path, application: str, most: int) -> Iterator[Outcome]:
-    """The application's newest `most` rated outcomes, oldest first."""
+    """The application's newest `most` rated or audited outcomes, oldest first."""
     if (data_dir / FILE_NAME).exists():
         with (
             closing(Database(data_dir, read_only=True)) as database,

@@ -11,6 +11,7 @@ import msgspec
 from turnout.config.kafka import KafkaSettings
 from turnout.domain.errors import Unavailable
 from turnout.domain.events import Outcome
+from turnout.feedback.rating import verdict
 from turnout.state.commands import Command
 from turnout.state.shared import SharedState
 from turnout_streams.kafka.cluster import Cluster, Shard, connect
@@ -105,4 +106,4 @@ async def _latest_outcomes(
                             latest[outcome.id] = outcome
         if len(latest) >= most:
             break
-    return [outcome for outcome in latest.values() if outcome.reward is not None]
+    return [outcome for outcome in latest.values() if outcome.reward is not None or verdict(outcome)]
