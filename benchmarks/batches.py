@@ -18,24 +18,31 @@ from turnout.domain.cells import Kind, part_of
 from turnout.domain.events import Outcome, RequestEvent, Usage
 from turnout.domain.ids import DEFAULT_APPLICATION
 from turnout.domain.learning_rows import POINTS, Decided, Requests
+from turnout.domain.prices import nano_usd
 from turnout.domain.tally import Counts, add, row
 from turnout.domain.times import HOUR_MS
 from turnout.feedback.episode import step_of
+from turnout.learning.auditing import SPREAD_EPISODES
+from turnout.learning.audits_evidence import verdict_rows
 from turnout.learning.evidence import decided_of, episode_rows
-from turnout.learning.graded import GradedRow
+from turnout.learning.graded import Grade, GradedRow
 from turnout.learning.history import History
 from turnout.learning.learner import LearnerState, learn
 from turnout.policy.chances import Policy
 from turnout.policy.snapshot import Estimates, Snapshot
+from turnout.routing.audits import audit_chances
 from turnout.state.commands import WarmStart
 from turnout.state.control import Control, fold
+from turnout_lab.replay.audits import JUDGE_ERROR, RecordedJudge
 from turnout_lab.replay.loop import START_MS, Loop
-from turnout_lab.replay.run import request_for, usage_of
+from turnout_lab.replay.run import Player
 
 SAMPLES = 200
 """Of each task in a world."""
 LEAST_BATCH, GROWTH = 100, 0.1
 """An update follows this many requests, or this share of all so far."""
+MOST_AUDITED_BATCH = SPREAD_EPISODES // 3
+"""Audits are paced by the updates, so with them a batch is no larger than a gateway's would be."""
 REQUEST_MS = 100
 
 
@@ -56,6 +63,8 @@ class Truth(NamedTuple):
     expected_retention: float
     """Of the policies in force, over all the samples. It holds no luck of the draws or of the traffic."""
     estimates: Estimates
+    bill_nano: float
+    baseline_nano: float
 
 
 class Traffic:
@@ -100,10 +109,11 @@ def traffic_of_world(world: World) -> Traffic:
 
 def traffic_of_rows(rows: Sequence[GradedRow], loop: Loop) -> Traffic:
     samples, application = [], loop.router.config.applications[DEFAULT_APPLICATION]
+    player = Player(loop, DEFAULT_APPLICATION, seed=0, feedback_rate=0)
     for graded in rows:
-        request = request_for(loop, application, graded, with_intent=True, dry_run=True)
+        request = player.request(graded, dry_run=True)
         decided = {
-            name: _decided(loop, [(replace(request, model=name), usage_of(graded, name))])
+            name: _decided(loop, [(replace(request, model=name), graded.outcomes[name].usage)])
             for name in request.situation.eligible
         }
         quality = {name: grade.quality for name, grade in graded.outcomes.items()}
@@ -132,6 +142,7 @@ class Run:
         users: Raters = A_FIFTH,
         lift: Callable[[int], float] = lambda _: 0.0,
         warm_start: WarmStart | None = None,
+        judge_error: float = JUDGE_ERROR,
     ) -> None:
         self.traffic, self.users, self.lift = traffic, users, lift
         self.application: Application = config.applications[DEFAULT_APPLICATION]
@@ -139,6 +150,13 @@ class Run:
         self._chance = np.random.default_rng(seed)
         self._state, self._history, self._hours = LearnerState(), History(), dict[int, Counts]()
         self._baseline = traffic.models.index(self.application.baseline)
+        grades = (
+            self._chance.random(len(traffic.weight))
+            < traffic.quality[:, traffic.models.index(self.application.baseline)]
+            if self.application.audit.enabled
+            else np.zeros(0)
+        )
+        self._judge = RecordedJudge((grades * 1.0).tolist(), judge_error, seed)
         self._requests, self._sums = 0, np.zeros(6)
         self.snapshot = self._learned()
 
@@ -148,6 +166,7 @@ class Run:
         )
         while self._requests < requests:
             batch = min(max(LEAST_BATCH, GROWTH * self._requests), requests - self._requests)
+            batch = min(batch, MOST_AUDITED_BATCH) if self.application.audit.enabled else batch
             self._serve(int(np.ceil(batch / calls)))
             self.snapshot = self._learned()
         bill, baseline_bill, quality, baseline_quality, expected, baseline_expected = self._sums.tolist()
@@ -156,6 +175,8 @@ class Run:
             quality / baseline_quality,
             expected / baseline_expected,
             self.snapshot.estimates,
+            bill,
+            baseline_bill,
         )
 
     @property
@@ -181,12 +202,18 @@ class Run:
         decided = self._rated(traffic.decided[samples, models], served)
 
         groups, group_of = np.unique(class_of * len(traffic.models) + models, return_inverse=True)
+        drawn = [
+            replace(requests[index], model=traffic.models[model])
+            for index, model in zip(*np.divmod(groups, len(traffic.models)), strict=True)
+        ]
+        counts = self._hours[self._now_ms // HOUR_MS] = dict(self._hours.get(self._now_ms // HOUR_MS, {}))
+        for at, model in self._audited(policy, drawn, group_of):
+            cost_nano = self._audit(policy, drawn[group_of[at]], model, samples[at], quality, counts)
+            decided[at, Decided._fields.index("bill_nano")] += cost_nano
         sums = np.zeros((len(groups), decided.shape[1]), int)
         np.add.at(sums, group_of, decided)
-        counts = self._hours[self._now_ms // HOUR_MS] = dict(self._hours.get(self._now_ms // HOUR_MS, {}))
-        for group, values in zip(groups.tolist(), sums.tolist(), strict=True):
-            index, model = divmod(group, len(traffic.models))
-            add(counts, episode_rows(replace(requests[index], model=traffic.models[model]), Decided(*values)))
+        for request, values in zip(drawn, sums.tolist(), strict=True):
+            add(counts, episode_rows(request, Decided(*values)))
         whole, alone = (
             Decided(*sums.sum(0).tolist()),
             Decided(*traffic.decided[samples, self._baseline].sum(0).tolist()),
@@ -201,6 +228,40 @@ class Run:
             quality[samples, self._baseline].sum(),
         )
         self._sums[4:] += episodes * np.array(expected) @ traffic.weight
+
+    def _audited(
+        self, policy: Policy, drawn: Sequence[RequestEvent], group_of: np.ndarray
+    ) -> list[tuple[int, str]]:
+        """The places in the batch of the episodes that are audited, each with the model to compare."""
+        if not self.application.audit.enabled:
+            return []
+        names, by_group = self.traffic.models, (audit_chances(policy, request) for request in drawn)
+        chances = np.array([[each.get(name, 0) for name in names] for each in by_group])[group_of]
+        models = (chances.cumsum(1) <= self._chance.random((len(group_of), 1))).sum(1)
+        return [(at, names[models[at]]) for at in np.flatnonzero(models < len(names))]
+
+    def _audit(
+        self,
+        policy: Policy,
+        request: RequestEvent,
+        model: str,
+        sample: int,
+        quality: np.ndarray,
+        counts: Counts,
+    ) -> int:
+        """Of an episode that is one request. It adds its rows to `counts`, and gives its cost."""
+        baseline, grades, work = self.application.baseline, {}, []
+        for name in (model, baseline):
+            index = self.traffic.models.index(name)
+            alone = Decided(*self.traffic.decided[sample, index].tolist())
+            good = float(self._chance.random() < quality[sample, index])
+            grades[name] = Grade(
+                quality=good, input_tokens=alone.input_tokens, output_tokens=alone.output_tokens
+            )
+            work.append(alone.work)
+        audit = self._judge.audit(policy, request, model, grades)
+        add(counts, verdict_rows(request, audit.compared, baseline, audit.cost_usd, (work[0], work[1])))
+        return nano_usd(audit.cost_usd)
 
     def _rated(self, decided: np.ndarray, quality: np.ndarray) -> np.ndarray:
         users, (answer, rating, error) = self.users, self._chance.random((3, len(quality)))
@@ -222,6 +283,7 @@ def _drawn_by(policy: Policy, request: RequestEvent) -> RequestEvent:
     chances = policy.with_holdout(request.situation, policy.distribution(request.situation))
     return replace(
         request,
+        episode=request.id,
         arm="policy",
         reason="policy",
         probabilities=chances,

@@ -1,7 +1,7 @@
 """What the critic changes: the same traffic through the real policy and pipeline, with it and without.
 
 python benchmarks/critic.py simulated [--seeds 3]
-python benchmarks/critic.py recorded DATA_FOLDER [--seeds 3] [--feedback-rate 0.2]
+python benchmarks/critic.py recorded DATA_FOLDER [--seeds 3] [--feedback-rate 0.2] [--audit] [--no-intent]
 
 DATA_FOLDER holds one folder a set, each with `dev.jsonl.gz` (graded outcomes) and `models.yaml`.
 """
@@ -16,8 +16,7 @@ from typing import NamedTuple
 from turnout.config.document import Document
 from turnout.config.load import Config, assemble
 from turnout.config.settings import Settings
-from turnout.domain.events import Outcome, Usage
-from turnout.domain.facts import Ask, Caller
+from turnout.domain.events import Outcome
 from turnout.domain.ids import DEFAULT_APPLICATION
 from turnout.learning.graded import Grade, GradedRow, read_rows
 from turnout.pipeline.driver import Rejected
@@ -25,8 +24,9 @@ from turnout.pipeline.partition import Effect
 from turnout.state.control import fold
 from turnout.state.critic_runs import Verdict
 from turnout_critic.review import review
+from turnout_lab.replay.audits import JUDGE_ERROR, RecordedJudge
 from turnout_lab.replay.loop import Loop
-from turnout_lab.replay.run import Score, Served, score
+from turnout_lab.replay.run import Player, Score, for_replay, score
 
 RUNS = 3
 """The critic runs after each quarter of the traffic, and the last quarter is what is measured."""
@@ -72,21 +72,22 @@ class CriticLoop(Loop):
         self._outcomes.update({effect.id: effect for effect in effects if isinstance(effect, Outcome)})
 
 
-def play(rows: Sequence[GradedRow], config: Config, seed: int, feedback_rate: float, *, critic: bool) -> Run:
-    loop, chance, served, verdicts = CriticLoop(config, seed), random.Random(seed), [], []
-    application = config.applications[DEFAULT_APPLICATION]
+def play(
+    rows: Sequence[GradedRow], config: Config, seed: int, given: argparse.Namespace, *, critic: bool
+) -> Run:
+    """Each row is seen once, so the words are always tested on rows that they were not trained on."""
+    loop = CriticLoop(for_replay(config, DEFAULT_APPLICATION, audits=given.audit), seed)
+    application, served, verdicts = config.applications[DEFAULT_APPLICATION], [], []
+    grades = [row.outcomes[application.baseline].quality for row in rows]
+    judge = RecordedJudge(grades, JUDGE_ERROR, seed) if given.audit else None
+    player = Player(
+        loop, DEFAULT_APPLICATION, seed, given.feedback_rate, judge, with_intent=not given.no_intent
+    )
     quarter = -(-len(rows) // (RUNS + 1))
-    for number, row in enumerate(chance.sample(rows, len(rows))):
+    for number, row in enumerate(random.Random(seed).sample(rows, len(rows))):
         if critic and number and number % quarter == 0:
             verdicts.append(loop.criticise())
-        ask = Ask(user_turns=(row.prompt,), input_tokens=row.outcomes[application.baseline].input_tokens)
-        request = loop.router.decide(ask, Caller(intent=row.intent), loop.now_ms, loop.nonce()).event
-        grade = row.outcomes[request.model]
-        loop.answer(request, Usage(input_tokens=grade.input_tokens, output_tokens=grade.output_tokens))
-        if chance.random() < feedback_rate:
-            loop.signal(request.id, "quality_score", 2 * grade.quality - 1)
-        served.append(Served(row, request.model))
-        loop.wait(1000)
+        served.append(player.serve(row))
     return Run(score(served[RUNS * quarter :], application), verdicts)
 
 
@@ -145,6 +146,8 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--requests", type=int, default=24_000, help="in a simulation")
     parser.add_argument("--feedback-rate", type=float, default=0.2)
+    parser.add_argument("--audit", action="store_true")
+    parser.add_argument("--no-intent", action="store_true")
     parser.add_argument("--quality-floor", type=float, default=0.98)
     given = parser.parse_args()
     if given.traffic == "recorded" and given.folder is None:
@@ -159,9 +162,9 @@ def main() -> None:
                 rows = read_rows(given.folder / name / "dev.jsonl.gz")
                 models = Document.read(given.folder / name / "models.yaml")
             config = config_of(models, BASELINES.get(name, "large"), given.quality_floor)
-            with_critic.append(run := play(rows, config, seed, given.feedback_rate, critic=True))
+            with_critic.append(run := play(rows, config, seed, given, critic=True))
             changed = any(verdict.findings for verdict in run.verdicts)  # else the two runs are the same
-            without.append(play(rows, config, seed, given.feedback_rate, critic=False) if changed else run)
+            without.append(play(rows, config, seed, given, critic=False) if changed else run)
         print_line(name, without, with_critic)
 
 

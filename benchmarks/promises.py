@@ -16,7 +16,7 @@ from benchmarks.graded_sets import BASELINES, config_of, rows_of
 from benchmarks.world import World
 from benchmarks.worlds import WORLDS
 from turnout.domain.ids import DEFAULT_APPLICATION
-from turnout.learning.graded import reduce_rows
+from turnout.learning.warm_start import reduce_rows
 from turnout.policy.snapshot import Interval
 from turnout.state.commands import WarmStart
 from turnout_lab.replay.loop import START_MS, Loop

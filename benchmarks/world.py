@@ -13,7 +13,8 @@ from turnout.config.settings import Settings
 from turnout.domain.events import Kind, RequestEvent, Usage
 from turnout.domain.facts import Ask, Caller
 from turnout.domain.ids import DEFAULT_APPLICATION, episode_token
-from turnout.learning.graded import Grade, GradedRow, reduce_rows
+from turnout.learning.graded import Grade, GradedRow
+from turnout.learning.warm_start import reduce_rows
 from turnout.policy.snapshot import Snapshot
 from turnout.semantics.reading import Reading
 from turnout.state.commands import WarmStart

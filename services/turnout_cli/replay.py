@@ -19,7 +19,9 @@ if TYPE_CHECKING:
     from turnout.config.load import Config
     from turnout.learning.graded import GradedRow
     from turnout.reports.page import Block
-    from turnout_lab.replay.run import Result
+    from turnout_lab.replay.run import Result, Served
+
+MAX_REQUESTS = 5_000_000
 
 
 def replay(
@@ -42,6 +44,16 @@ def replay(
         float | None, typer.Option(help="The share of the baseline's quality to keep. Default: as set.")
     ] = None,
     feedback_rate: Annotated[float, typer.Option(help="The share of answers that are rated.")] = 0.2,
+    audit: Annotated[
+        bool, typer.Option("--audit", help="Let the router buy judged pairs, with no daily cap.")
+    ] = False,
+    judge_error: Annotated[
+        float | None, typer.Option(help="With --audit: the share of verdicts that are random. Default: 0.1.")
+    ] = None,
+    requests: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="Draw this many rows, with replacement. Default: each once."),
+    ] = None,
     seed: Annotated[int, typer.Option(help="Shuffles the rows and makes every draw.")] = 0,
     warm_start: Annotated[
         Path | None, typer.Option(metavar="DATA", help="Graded outcomes to start from.")
@@ -56,12 +68,19 @@ def replay(
     as_json: AsJson = False,
 ) -> None:
     """Run recorded outcomes through the real policy and pipeline on a simulated clock."""
+    from turnout_lab.replay.audits import JUDGE_ERROR
     from turnout_lab.replay.run import play
 
     if not 0 <= feedback_rate <= 1:
         raise TurnoutError("--feedback-rate should be a share from 0 to 1, such as 0.2")
     if quality_floor is not None and not 0 < quality_floor <= 1:
         raise TurnoutError("--quality-floor should be a share above 0 and at most 1, such as 0.95")
+    if judge_error is not None and not 0 <= judge_error <= 1:
+        raise TurnoutError("--judge-error should be a share from 0 to 1, such as 0.1")
+    if judge_error is not None and not audit:
+        raise TurnoutError("--judge-error has no effect without --audit")
+    if requests is not None and not 1 <= requests <= MAX_REQUESTS:
+        raise TurnoutError(f"--requests should be from 1 to {MAX_REQUESTS:,}")
     _check_outputs([decisions, plot], [data, warm_start, models_file, config_file])
     if plot:
         try:
@@ -74,7 +93,7 @@ def replay(
     rows = _rows(data, application, complete=True)
     warm_rows = _rows(warm_start, application, complete=False) if warm_start else []
     with typer.progressbar(
-        length=len(rows),
+        length=requests or len(rows),
         label="Replaying",
         file=sys.stderr,
         hidden=not sys.stderr.isatty(),
@@ -86,16 +105,23 @@ def replay(
             application_name,
             seed=seed,
             feedback_rate=feedback_rate,
+            requests=requests,
+            judge_error=(JUDGE_ERROR if judge_error is None else judge_error) if audit else None,
             with_intent=not no_intent,
             warm_rows=warm_rows,
             on_request=lambda: progress.update(1),
         )
     if decisions:
-        lines = (json.dumps({"id": row.id, "model": model}) + "\n" for row, model in served)
+        lines = (json.dumps(_decision(each, audit)) + "\n" for each in served)
         decisions.write_text("".join(lines), encoding="utf-8")
     if plot:
         replay_plot.plot(plot, result, served, application)
     show(result, _page(result), as_json)
+
+
+def _decision(served: "Served", audit: bool) -> dict[str, object]:
+    audited = {"audited": [served.audited] if served.audited else []} if audit else {}
+    return {"id": served.row.id, "model": served.model, **audited}
 
 
 def _check_outputs(outputs: list[Path | None], inputs: list[Path | None]) -> None:
@@ -170,6 +196,12 @@ def _page(result: "Result") -> Iterator["Block"]:
         f"at a floor of {percent(result.quality_floor)}, "
         f"with feedback on {percent(result.feedback_rate)} (seed {result.seed})."
     )
+    if result.judge_error is not None:
+        yield (
+            f"{counted(result.audits, 'audit')} cost {percent(result.audit_cost)} of the baseline's bill, "
+            f"and {percent(result.last_third.audit_cost)} in the last third. The saving is net of that. "
+            f"The judge erred on {percent(result.judge_error)} of its verdicts."
+        )
     parts = {"All, learning included": result, "Last third": result.last_third}
     yield Table(
         ["", "Requests", "Saving", "Quality kept"],
@@ -191,4 +223,5 @@ def _page(result: "Result") -> Iterator["Block"]:
         else "not enough evidence yet"
         for each in (result.estimates.saving, result.estimates.quality)
     )
-    yield f"Turnout's own estimates, from the feedback alone. Saving: {saving}. Quality kept: {quality}."
+    grounds = "the feedback" if result.judge_error is None else "the feedback and the verdicts"
+    yield f"Turnout's own estimates, from {grounds} alone. Saving: {saving}. Quality kept: {quality}."

@@ -29,7 +29,8 @@ from turnout.domain.events import Stay, Tally
 from turnout.domain.facts import Caller
 from turnout.domain.ids import trace_parts
 from turnout.feedback.intake import Accepted
-from turnout.learning.graded import Grade, GradedRow, reduce_rows
+from turnout.learning.graded import Grade, GradedRow
+from turnout.learning.warm_start import reduce_rows
 from turnout.pipeline.store import under
 from turnout.state.commands import SetMode, SetOverride, WarmStart
 from turnout_streams.embedded.database import Database

@@ -4,6 +4,8 @@ import random
 from collections.abc import Sequence
 from dataclasses import replace
 
+import msgspec
+
 from turnout.config.load import Config
 from turnout.domain.events import (
     Attempt,
@@ -29,6 +31,7 @@ from turnout.routing.router import Router
 from turnout.state.commands import WarmStart
 from turnout.state.control import fold
 from turnout.state.shared import SharedState
+from turnout_lab.replay.audits import Audit
 
 START_MS = 480_000 * HOUR_MS
 KEYRING = Keyring(b"a replay stores nothing, so its secret is none")
@@ -65,9 +68,15 @@ class Loop:
             baseline_cost_usd=baseline.prices.cost_usd(as_on_the_baseline(request, request.model, usage)),
         )
 
-    def answer(self, request: RequestEvent, usage: Usage) -> None:
+    def answer(self, request: RequestEvent, usage: Usage, audit: Audit | None = None) -> None:
+        response = self.response(request, usage)
+        if audit:
+            attempts, cost_usd = (*response.attempts, *audit.calls), response.cost_usd + audit.cost_usd
+            response = msgspec.structs.replace(
+                response, attempts=attempts, cost_usd=cost_usd, shadow=audit.compared
+            )
         self._apply(request)
-        self._apply(self.response(request, usage))
+        self._apply(response)
 
     def signal(self, trace_id: str, kind: Kind, value: float) -> None:
         self._apply(
@@ -85,12 +94,12 @@ class Loop:
         if command := sites.search(application, self.now_ms, given).run("sites"):
             self.shared.control = fold(self.shared.control, command)
 
-    def wait(self, duration_ms: int) -> None:
+    def wait(self, duration_ms: int, least_interval_ms: int = 0) -> None:
         """Moves the clock on, and runs the update if one is due."""
         self.now_ms += duration_ms
         for application in self.router.sites.due():
             self.find_sites(application)
-        if self.now_ms - self._updated_ms >= self._interval_ms:
+        if self.now_ms - self._updated_ms >= max(self._interval_ms, least_interval_ms):
             self.update()
 
     def update(self) -> None:

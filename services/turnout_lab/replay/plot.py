@@ -28,7 +28,7 @@ def plot(path: Path, result: Result, served: Sequence[Served], application: Appl
             axes.plot(*place, linestyle="", label=label, **style)  # type: ignore[arg-type]
 
     for name in application.models:
-        graded = [Served(row, name) for row, _ in served if name in row.outcomes]
+        graded = [Served(each.row, name) for each in served if name in each.row.outcomes]
         mark(name.replace("$", r"\$"), score(graded, application), marker="o", markersize=7)
     mark("Turnout, learning included", result, marker="*", markersize=16, color="black")
     mark("Turnout, last third", result.last_third, marker="*", markersize=11, color="grey")
