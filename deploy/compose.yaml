@@ -11,6 +11,9 @@ x-environment: &environment
   TURNOUT_SECRET: ${TURNOUT_SECRET:?put a long random text in deploy/.env}
   TURNOUT_ADMIN_TOKEN: ${TURNOUT_ADMIN_TOKEN:?put a long random text in deploy/.env}
   TURNOUT_API_KEY: ${TURNOUT_API_KEY:?put a long random text in deploy/.env}
+  # With TURNOUT_AUDIT=true in deploy/.env it learns without feedback, for at most this many dollars a day.
+  TURNOUT_AUDIT: ${TURNOUT_AUDIT:-false}
+  TURNOUT_AUDIT_DAILY_BUDGET_USD: ${TURNOUT_AUDIT_DAILY_BUDGET_USD:-10}
 
 x-turnout: &turnout
   <<: *hardened

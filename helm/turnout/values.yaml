@@ -35,6 +35,7 @@ costConfig: {}
 # A setting that is a secret must be written as ${NAME}, with NAME given in extraEnv.
 config: {}
 #  routing: {baseline_model: large, quality_floor: 0.995}
+#  audit: {enabled: true, daily_budget_usd: 10}   # learn without feedback; each pod gets an equal share of the cap
 #  applications:
 #    - {name: support, baseline_model: large, models: [small, large], quality_floor: 0.98, budget_usd: 5000}
 #  kafka: {topic_prefix: turnout, partitions: 12, replication_factor: 3}

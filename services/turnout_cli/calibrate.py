@@ -36,7 +36,7 @@ def calibrate(
         str | None,
         typer.Option(
             metavar="MODEL",
-            help="Grades what has no short reference. Default: shadow_mode.judge_model, else the baseline.",
+            help="Grades what has no short reference. Default: a judge_model, else the baseline.",
         ),
     ] = None,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Agree to the quoted cost.")] = False,
@@ -99,7 +99,9 @@ def _judge(config: "Config", application: "Application", given: str | None) -> "
     """Any chat model may judge, whether or not the application may choose it."""
     from turnout.domain.names import likely_mend
 
-    name = given or application.shadow_mode.judge_model or application.baseline
+    name = (
+        given or application.shadow_mode.judge_model or application.audit.judge_model or application.baseline
+    )
     if name not in config.models:
         raise TurnoutError(f"--judge: no model is named {name!r}; {likely_mend(name, config.models)}")
     return config.models[name]

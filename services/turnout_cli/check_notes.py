@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from turnout.config.application import Application
+from turnout.config.audit_obstacle import audit_obstacle
 from turnout.config.catalog import FEATURES
 from turnout.config.load import Config
 from turnout.config.rules import Condition, Rule
@@ -96,7 +97,7 @@ def _baseline_causes(application: Application, rules: Sequence[Rule]) -> Iterato
         if not (model.capability_keys or model.reasoning_strength is not None or model.name in ruled):
             yield (
                 f"{model.name} has no capabilities, reasoning_strength or rule, so it is only explored until "
-                "feedback or `turnout warm-start` speaks for it."
+                "audits, feedback or `turnout warm-start` speaks for it."
             )
         if idle := sorted(model.support_keys.difference(FEATURES)):
             yield f"{model.name} supports {', '.join(idle)}, but a request needs only {', '.join(FEATURES)}."
@@ -109,7 +110,16 @@ def _baseline_causes(application: Application, rules: Sequence[Rule]) -> Iterato
             yield f"The key {key.name} may use no cheaper model."
     if silent_sec := settings.evolution_agent.silent_period_sec:
         yield f"The silent period: learning changes nothing for {silent_sec:g} s after the first request."
-    yield "Learning moves nothing down until the baseline has had both good and bad ratings on /feedback."
+    if obstacle := audit_obstacle(application):
+        yield (
+            f"It can learn nothing without feedback, since {obstacle}. Learning moves nothing down until "
+            "the baseline has had both good and bad ratings on /feedback."
+        )
+    else:
+        yield (
+            f"Learning moves nothing down until audits or ratings speak for it. {application.judge} judges, "
+            f"and audits may cost up to ${application.audit_budget_usd:g} a day for each application."
+        )
 
 
 def _warnings(application: Application, rules: Sequence[Rule]) -> Iterator[str]:
@@ -127,6 +137,8 @@ def _warnings(application: Application, rules: Sequence[Rule]) -> Iterator[str]:
         is_own = (caller.application or DEFAULT_APPLICATION) == application.name
         if is_own and caller.models is not None and application.models.keys().isdisjoint(caller.models):
             yield f"The key {caller.name} may use none of the application's models, so auto gets a 403."
+    if application.judge and application.cheaper and (obstacle := audit_obstacle(application)):
+        yield f"Its audits can teach it nothing, since {obstacle}."
     for model in application.models.values():
         for key, value in model.params.items():
             if isinstance(value, str) and _MEANT_AS_NO_TEXT.fullmatch(value):

@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from turnout.config.settings import AuditSettings
 from turnout.domain.errors import TurnoutError
 
 
@@ -21,6 +22,11 @@ def init(
     for starter in starters:
         (folder / starter.name).write_bytes(starter.read_bytes())
         typer.echo(f"Wrote {folder / starter.name}")
+    typer.echo(
+        "\nAudits are on: to learn without feedback, Turnout buys second answers and a judge's verdicts.\n"
+        f"They may cost up to ${AuditSettings().daily_budget_usd:g} a day for each application, "
+        "most at first. See `audit` in config.yaml."
+    )
     config = quote(str(folder / "config.yaml"))
     typer.echo(f"\nList your models in {folder / 'models.yaml'}, then run:")
     typer.echo(f"  turnout check --config {config} --probe\n  turnout serve --config {config}")

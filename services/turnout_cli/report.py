@@ -25,7 +25,9 @@ def _day_option(name: str, help_text: str) -> object:
 
 
 def report(
-    kind: Annotated[Kind, typer.Argument(help="Which report.")],
+    kind: Annotated[
+        Kind, typer.Argument(help="Which report. shadow is that of audits, live or in shadow mode.")
+    ],
     config_file: ConfigFile = DEFAULT_CONFIG,
     start: Annotated[
         datetime | None, _day_option("--from", "The first day (UTC). Default: the last; for the ledger, all.")
@@ -40,7 +42,7 @@ def report(
     ] = False,
 ) -> None:
     """Show where the money went. It needs no running gateway."""
-    from turnout.reports import cost_report, ledger, routing_report, shadow_report
+    from turnout.reports import audit_report, cost_report, ledger, routing_report
     from turnout.reports.period import Period, chosen_days
     from turnout_gateway.admin.daily_file import save_daily_report
 
@@ -71,8 +73,8 @@ def report(
         costs = cost_report.cost_report(Period.of(scope, first, last))
         show(costs, cost_report.cost_page(costs), as_json, as_markdown)
     elif kind is Kind.shadow:
-        trials = shadow_report.shadow_report(Period.of(scope, first, last))
-        show(trials, shadow_report.shadow_page(trials), as_json, as_markdown)
+        audits = audit_report.audit_report(Period.of(scope, first, last))
+        show(audits, audit_report.audit_page(audits), as_json, as_markdown)
     else:
         routes = routing_report.routing_report(Period.of(scope, first, last))
         show(routes, routing_report.routing_page(routes), as_json, as_markdown)

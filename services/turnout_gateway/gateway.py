@@ -17,7 +17,8 @@ from turnout_gateway.admin.daily_report import write_daily_reports
 from turnout_gateway.admin.history import History
 from turnout_gateway.admin.reloads import Reloads
 from turnout_gateway.admin.rule_book import RuleBook
-from turnout_gateway.audit.sampler import Auditor
+from turnout_gateway.admin.site_finder import SiteFinder
+from turnout_gateway.audit.auditor import Auditor
 from turnout_gateway.console.routes import Banner
 from turnout_gateway.providers.calls import Providers
 from turnout_gateway.providers.recovery import Recovery
@@ -84,7 +85,7 @@ class Gateway:
         decider = Decider(in_force, now, router, health, lone_traces)
         classifier = LightClassifier(in_force, now, decider, providers)
         cache = AnswerCache(config.settings.cache, clock, metrics)
-        auditor = Auditor(router, providers, transport, now, tasks, metrics)
+        auditor = Auditor(router, providers, transport, tasks)
         session_tasks = Tasks(in_force, now, keyring, transport)
         recorders = Recorders(
             transport, lone_traces, session_tasks, metrics, auditor, raw_log, _tracing(config)
@@ -94,6 +95,8 @@ class Gateway:
 
         commands = Commands(transport, now)
         self._reloads = Reloads(in_force, env, keyring, shared, commands, self.reconfigure)
+        self._rule_book = RuleBook(in_force, shared, commands, router)
+        self._site_finder = SiteFinder(router, shared, commands, now)
 
         logs = [raw_log.writer] if raw_log else []
         metrics.refreshers += [
@@ -112,13 +115,15 @@ class Gateway:
             ModelHealth: health,
             Admission: admission,
             Decider: decider,
+            Auditor: auditor,
             FeedbackIntake: FeedbackIntake(
                 in_force, now, keyring, admission, cache, session_tasks, transport, metrics
             ),
             Uploads: self.uploads,
             Commands: commands,
             Reloads: self._reloads,
-            RuleBook: RuleBook(in_force, shared, commands),
+            RuleBook: self._rule_book,
+            SiteFinder: self._site_finder,
             History: History(shared),
             Banner: Banner(banner),
         }
@@ -157,6 +162,8 @@ class Gateway:
             self._reloads.keep_following(),
             write_daily_reports(self.stages.config, self.clock, self.shared),
             self._recovery.run(),
+            self._site_finder.run(),
+            self._rule_book.keep_checking_kinds(),
             self.stages.providers.notifier.pass_on_notices(self.shared),
         ):
             self.tasks.spawn(work, standing=True)

@@ -13,13 +13,15 @@ def turnout(*arguments, folder):
 
 
 def test_the_starter_files_pass_the_check_and_are_never_overwritten(tmp_path):
-    assert turnout("init", folder=tmp_path).returncode == 0
+    written = turnout("init", folder=tmp_path)
+    assert written.returncode == 0
+    assert "up to $10 a day" in written.stdout
     report = json.loads(turnout("check", "--json", folder=tmp_path).stdout)
     assert (report["valid"], report["baseline"]) == (True, "large")
     assert any("silent period" in note for note in report["notes"])
     settings = load_config(tmp_path / "config.yaml", {}).settings
     assert settings == Settings.model_validate(
-        {"rules_config_path": "rules.yaml"}, context={"folder": tmp_path}
+        {"rules_config_path": "rules.yaml", "audit": {"enabled": True}}, context={"folder": tmp_path}
     )
 
     (tmp_path / "models.yaml").write_text("mine")

@@ -125,6 +125,17 @@ def test_applications_and_their_keys_reach_turnout(tmp_path):
     assert json.dumps(config.models["large"].params) == '{"seed": 12345678}'
 
 
+def test_audits_reach_turnout_and_the_gateways_divide_their_cap(tmp_path):
+    values = {"config": {"audit": {"enabled": True, "daily_budget_usd": 2.5}}}
+    config = gateways_config(render(values), tmp_path)
+    default = config.application("default")
+    assert (default.judge, default.audit_budget_usd, config.settings.auth.replicas) == (
+        default.baseline,
+        2.5,
+        2,
+    )
+
+
 @pytest.mark.parametrize("files", [["values.yaml"], ["values.yaml", "values-production.yaml"]])
 def test_the_first_releases_values_give_a_config_that_loads(tmp_path, files):
     for name in files:

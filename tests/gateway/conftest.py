@@ -6,7 +6,6 @@ import pytest
 
 from tests.support.gateway import in_thread, small_first, two_models
 from tests.support.provider import Provider
-from turnout_gateway.audit import sampler
 from turnout_gateway.request import decider
 
 
@@ -20,7 +19,6 @@ def provider():
 def seeded(monkeypatch):
     """With a fixed `secret`, a gateway in this process then makes the same draws in every run."""
     monkeypatch.setattr(decider, "os", SimpleNamespace(urandom=random.Random(0).randbytes))
-    monkeypatch.setattr(sampler, "random", random.Random(0))
 
 
 @pytest.fixture

@@ -42,6 +42,25 @@ class Application:
         return model_tag(model, self.editions.get(model, ""))
 
     @cached_property
+    def is_audited(self) -> bool:
+        """Shadow mode is audits with nothing routed."""
+        return self.audit.enabled or self.shadow_mode.enabled
+
+    @cached_property
+    def judge(self) -> str | None:
+        """Shadow mode alone has one only if it names one."""
+        if self.shadow_mode.enabled and self.shadow_mode.judge_model:
+            return self.shadow_mode.judge_model
+        return (self.audit.judge_model or self.baseline) if self.audit.enabled else None
+
+    @cached_property
+    def audit_budget_usd(self) -> float:
+        """For a day. In shadow mode a cap that is written there wins."""
+        shadow_mode = self.shadow_mode
+        is_own = "daily_budget_usd" in shadow_mode.model_fields_set or not self.audit.enabled
+        return (shadow_mode if shadow_mode.enabled and is_own else self.audit).daily_budget_usd
+
+    @cached_property
     def dearer(self) -> frozenset[str]:
         """The baseline is good enough by definition, so Turnout never prefers one of these to it."""
         baseline = self.models[self.baseline]

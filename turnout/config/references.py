@@ -24,8 +24,8 @@ def settings_faults(settings: Settings, catalog: Mapping[str, Model]) -> Faults:
             yield (*at, "name"), f"two applications are named {name!r}"
         applications.append(name)
         yield from _choice_faults(at, name, application, chat)
-        yield from _unknown((*at, "shadow_mode", "judge_model"), application.shadow_mode.judge_model, chat)
-    yield from _unknown(("shadow_mode", "judge_model"), settings.shadow_mode.judge_model, chat)
+        yield from _judge_faults(at, application, chat)
+    yield from _judge_faults((), settings, chat)
     yield from _unknown(("semantics", "classifier_model"), settings.semantics.classifier_model, chat)
     for alias, name in settings.routing.aliases.items():
         if name.startswith(f"{AUTO}:"):
@@ -56,6 +56,11 @@ def _choice_faults(
     if baseline and written.models and baseline not in written.models:
         problem = f"{baseline!r} is not among the models of {application!r}; add it to them"
         yield (*at, "baseline_model"), problem
+
+
+def _judge_faults(at: Location, written: Settings | ApplicationSettings, chat: Collection[str]) -> Faults:
+    yield from _unknown((*at, "audit", "judge_model"), written.audit.judge_model, chat)
+    yield from _unknown((*at, "shadow_mode", "judge_model"), written.shadow_mode.judge_model, chat)
 
 
 def _unknown(at: Location, name: str | None, known: Collection[str], noun: str = "model") -> Faults:

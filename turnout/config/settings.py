@@ -88,6 +88,7 @@ class ShadowSettings(Section):
     daily_budget_usd: Annotated[float, Field(ge=0)] = 10
     """For one application's shadow and judge calls on all gateways, in a UTC day."""
     max_in_flight: Annotated[int, Field(ge=1, le=1000)] = 16
+    """One application's audits at once on one gateway, whether or not shadow mode is on."""
 
 
 class ApplicationSettings(Section):

@@ -80,7 +80,7 @@ class Traffic(NamedTuple):
 
 
 class Shadow(NamedTuple):
-    """By intent and shadow model. A pair is a shadow answer and the baseline's answer to the same request."""
+    """Audits, by intent and candidate. A pair is its answer and the baseline's to the same request."""
 
     pairs: int = 0
     failures: int = 0
@@ -97,6 +97,8 @@ class Shadow(NamedTuple):
     estimate: int = 0
     """Of the pairs that were not judged."""
     baseline_estimate: int = 0
+    same: int = 0
+    """Of the judged pairs, those whose answers were equal."""
 
 
 class Minute(NamedTuple):
@@ -119,5 +121,5 @@ class DeploymentSpend(NamedTuple):
     cost_nano: int = 0
 
 
-def shadow_spend_nano(accounts: Counts) -> int:
+def audit_spend_nano(accounts: Counts) -> int:
     return sum(row.cost_nano for (_, purpose), row in read(accounts, Calls) if purpose in ("shadow", "judge"))

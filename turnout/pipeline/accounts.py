@@ -19,7 +19,7 @@ from turnout.domain.prices import as_on_the_baseline, nano_usd
 from turnout.domain.tally import Counts, add, row
 from turnout.domain.times import DAY_MS
 from turnout.feedback.rating import rating
-from turnout.pipeline.shadow_rows import shadow_rows
+from turnout.pipeline.audit_rows import audit_rows
 
 CHARS_A_TOKEN = 4
 EASY = 3 / 7
@@ -61,8 +61,8 @@ def accounts(outcome: Outcome) -> Counts:
     if response.status != "error":
         for cause, nano in _losses(outcome, response, answer_nano):
             rows |= row(Loss(1, nano), intent, cause)
-    if request.reason == "shadow":
-        rows |= shadow_rows(intent, response)
+    if len(response.attempts) > 1:
+        rows |= audit_rows(request.situation, response)
     if not response.cached:
         rows |= row(Minute(1), str(outcome.time_ms % DAY_MS // 60_000))
         if response.status == "ok":

@@ -50,7 +50,7 @@ class Demand(NamedTuple):
     rate_requests: int
     """How many requests the rate was measured on; 0 if it was given or assumed."""
     overhead_usd: float
-    """For each request: failed, cascade, shadow, judge and classifier calls."""
+    """For each request: failed, cascade, audit and classifier calls."""
     assumptions: list[str]
 
 

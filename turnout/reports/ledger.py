@@ -7,7 +7,7 @@ from datetime import date
 
 import msgspec
 
-from turnout.domain.account_rows import Join, Spend
+from turnout.domain.account_rows import Join, Spend, audit_spend_nano
 from turnout.domain.prices import NANO
 from turnout.domain.tally import Counts, add, grouped, only
 from turnout.domain.times import date_of
@@ -45,6 +45,8 @@ class Ledger(msgspec.Struct, frozen=True, kw_only=True):
     last_day: date
     total_usd: float
     """With the known cost of the gaps."""
+    audit_usd: float
+    """The part of the total that audits' second answers and verdicts make up."""
     entries: list[Entry]
     gaps: dict[date, Gaps]
     application_gaps: list[ApplicationGaps]
@@ -73,15 +75,17 @@ def ledger(scope: Scope, first: date, last: date) -> Ledger:
             application_gaps.append(ApplicationGaps(day, name, missing))
             add(joins.setdefault(day, {}), only(totals.accounts, Join))
     costs_usd = [*(entry.cost_usd for entry in entries), *(each.gaps.cost_usd for each in application_gaps)]
+    period = Period.of(scope, first, last)
     return Ledger(
         application=scope.application,
         first_day=first,
         last_day=last,
         total_usd=round(sum(costs_usd, 0.0), 9),
+        audit_usd=audit_spend_nano(period.accounts) / NANO,
         entries=entries,
         gaps={day: Gaps.of(rows) for day, rows in joins.items()},
         application_gaps=application_gaps,
-        largest_waste=largest_waste(Period.of(scope, first, last), imputed=False),
+        largest_waste=largest_waste(period, imputed=False),
     )
 
 
@@ -104,6 +108,8 @@ def ledger_page(book: Ledger) -> Iterator[Block]:
         )
     nothing = "No call is in the totals, which move at each policy update."
     yield f"Total: {dollars(book.total_usd)}." if book.entries or book.gaps else nothing
+    if book.audit_usd:
+        yield f"Of that, audits cost {dollars(book.audit_usd)}."
     if book.gaps:
         yield Heading("Gaps")
         yield Bullets(

@@ -28,7 +28,7 @@ class DeploymentUse(msgspec.Struct, frozen=True):
 class ModelUse(msgspec.Struct, frozen=True, kw_only=True):
     model: str
     calls: int
-    """With failed, shadow, judge and classifier calls."""
+    """With failed, audit and classifier calls."""
     failures: int
     cost_usd: float
     deployments: dict[str, DeploymentUse]

@@ -27,7 +27,7 @@ class Money(msgspec.Struct, frozen=True):
 
     requests: int
     cost_usd: float
-    """Of every call that the requests caused: shadow, judge, classifier, cascade and retries too."""
+    """Of every call that the requests caused: audit, classifier, cascade and retries too."""
     baseline_cost_usd: float
     """The answers' tokens at the baseline's prices, with its cache as warm as it would have been."""
     saving_usd: float
@@ -178,7 +178,7 @@ def saving_section(baseline: str | None, books: Savings, evidence: Estimates) ->
         ],
     )
     yield (
-        "Cost includes shadow, judge, classifier, cascade and retry calls. This table is from tokens alone: "
+        "Cost includes audit, classifier, cascade and retry calls. This table is from tokens alone: "
         "it allows for the baseline's cache, and not for a model that writes or calls more or less."
     )
     if baseline is None:

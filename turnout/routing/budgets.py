@@ -20,7 +20,7 @@ class Budget(NamedTuple):
     period: BudgetPeriod
 
     def __str__(self) -> str:
-        owner = {"key": "the API key", "application": "the application", "shadow": "the shadow calls of"}
+        owner = {"key": "the API key", "application": "the application", "audit": "the audits of"}
         return (
             f"the budget of {owner[self.payer.kind]} {self.payer.name} (${self.limit_usd:g} a {self.period})"
         )
@@ -43,8 +43,8 @@ def budgets_of(key: ApiKey | None, application: Application | None) -> list[Budg
     return budgets
 
 
-def shadow_budget(application: Application) -> Budget:
-    return Budget(Payer("shadow", application.name), application.shadow_mode.daily_budget_usd, "day")
+def audit_budget(application: Application) -> Budget:
+    return Budget(Payer("audit", application.name), application.audit_budget_usd, "day")
 
 
 @dataclass(slots=True)
@@ -57,6 +57,10 @@ class _Purse:
     spent: int = 0
     """The roll-up lags behind this gateway's calls, so this is the larger of the two counts."""
     since_roll_up: int = 0
+    opening: int = 0
+    """What had been rolled up when this gateway first looked."""
+    own: int = 0
+    """What this gateway has spent since then."""
 
 
 class Budgets:
@@ -79,9 +83,24 @@ class Budgets:
         ]
         if lacks:
             return max(lacks, key=lambda lack: lack.spent)
-        for budget in budgets:
-            self._reserved[budget.payer] += nano_usd(most_usd)
+        self.set_aside(budgets, most_usd)
         return None
+
+    def set_aside(self, budgets: Sequence[Budget], usd: float) -> None:
+        for budget in budgets:
+            self._reserved[budget.payer] += nano_usd(usd)
+
+    def free_for_audits_usd(self, budget: Budget, now_ms: int, replicas: int) -> float:
+        """No audit is needed badly enough to risk a budget, so none counts on a timely roll-up.
+
+        Each replica keeps to a fixed share of the audits' cap, and leaves clients half of their budgets.
+        """
+        purse, limit = self._purse(budget, now_ms), nano_usd(budget.limit_usd)
+        if budget.payer.kind == "audit":
+            free = min((limit - purse.opening) // replicas - purse.own, limit - purse.spent)
+        else:
+            free = (limit // 2 - purse.spent) // replicas
+        return (free - self._reserved[budget.payer]) / NANO
 
     def settle(self, budgets: Sequence[Budget], reserved_usd: float, cost_usd: float, now_ms: int) -> None:
         for budget in budgets:
@@ -89,6 +108,7 @@ class Budgets:
             purse = self._purse(budget, now_ms)
             purse.spent += nano_usd(cost_usd)
             purse.since_roll_up += nano_usd(cost_usd)
+            purse.own += nano_usd(cost_usd)
 
     def spent_usd(self, budget: Budget, now_ms: int) -> float:
         return self._purse(budget, now_ms).spent / NANO
@@ -116,7 +136,8 @@ class Budgets:
             self._purses = {payer: purse for payer, purse in self._purses.items() if today in purse.days}
         days, purse = _days(budget.period, today), self._purses.get(budget.payer)
         if purse is None or purse.days != days:
-            purse = self._purses[budget.payer] = _Purse(days)
+            opening = self._spending.spent_nano(budget.payer, days)
+            purse = self._purses[budget.payer] = _Purse(days, opening=opening)
         if purse.revision != self._spending.revision:
             purse.revision, rolled_up = self._spending.revision, self._spending.spent_nano(budget.payer, days)
             if rolled_up != purse.rolled_up:

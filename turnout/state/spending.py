@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import Literal, NamedTuple
 
-from turnout.domain.account_rows import Join, Spend, shadow_spend_nano
+from turnout.domain.account_rows import Join, Spend, audit_spend_nano
 from turnout.domain.events import DayTotals
 from turnout.domain.tally import read
 
@@ -12,9 +12,9 @@ KEPT_DAYS = 32
 
 
 class Payer(NamedTuple):
-    kind: Literal["key", "application", "shadow"]
+    kind: Literal["key", "application", "audit"]
     name: str
-    """For `shadow`, that of the application whose shadow and judge calls these are."""
+    """For `audit`, that of the application that is audited."""
 
 
 class Spending:
@@ -33,7 +33,7 @@ class Spending:
         for (key_name, _), row in read(accounts, Spend):
             part[Payer("key", key_name)] += row.cost_nano
         part[Payer("application", name)] = sum(row.cost_nano for _, row in read(accounts, Join))
-        part[Payer("shadow", name)] = shadow_spend_nano(accounts)
+        part[Payer("audit", name)] = audit_spend_nano(accounts)
         parts, day = self._parts.setdefault(totals.day, {}), self._totals.setdefault(totals.day, Counter())
         day.subtract(parts.get(name, ()))
         day.update(part)

@@ -52,8 +52,8 @@ kafka:
   {{- include "turnout.kafkaSettings" . | nindent 2 }}
 auth:
   admin_token: ${TURNOUT_ADMIN_TOKEN}
-  {{- /* Only budgets need the count. Without them, a change of replicas should roll nothing. */}}
-  {{- if contains "\"budget_usd\":" (toJson (list .Values.apiKeys (.Values.config | default dict).applications)) }}
+  {{- /* Only budgets and the audits' cap need the count. Without them, a change of replicas should roll nothing. */}}
+  {{- if regexMatch `"(budget_usd|audit|shadow_mode)":` (toJson (list .Values.apiKeys .Values.config)) }}
   replicas: {{ $gateway.autoscaling.enabled | ternary $gateway.autoscaling.maxReplicas $gateway.replicas | max 1 }}
   {{- end }}
   api_keys:

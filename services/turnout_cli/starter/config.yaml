@@ -1,4 +1,4 @@
-# Turnout's settings. Each value here is the default, but for rules_config_path.
+# Turnout's settings. Each value here is the default, but for rules_config_path and audit.enabled.
 # Paths are relative to this file, and ${NAME} reads an environment variable.
 
 models_config_path: models.yaml
@@ -27,12 +27,19 @@ rule_engine:
   rule_update_interval_sec: 30 # how often a new policy is published
 
 evolution_agent:
-  silent_period_sec: 7200      # after the first request: collect feedback, but change nothing yet
+  silent_period_sec: 7200      # after the first request: collect evidence, but change nothing yet
 
 session_stickiness: true       # keep a conversation on its model
 
+# Audits let Turnout learn with no feedback. After a client has its answer, some requests are also put
+# to a second model, and a judge compares the two answers. These calls cost money.
+audit:
+  enabled: true
+  judge_model:                 # if empty, each application's baseline
+  daily_budget_usd: 10         # the most that one application's audits may cost in a day
+
 shadow_mode:
-  enabled: false               # true: the baseline answers, and a sample is also tried on other models
+  enabled: false               # true: the baseline answers everything, and a sample is audited
   sample_rate: 0.1
 
 observability:

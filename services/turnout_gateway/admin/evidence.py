@@ -35,7 +35,7 @@ class ApplicationEvidence(_Achieved, frozen=True, kw_only=True):
 
 
 class Evidence(_Achieved, frozen=True, kw_only=True):
-    """Over several applications the money is summed, and the floor, version and feedback are `default`'s."""
+    """Over several applications the money is summed, and the floor and the version are `default`'s."""
 
     applications: list[ApplicationEvidence]
 
@@ -69,6 +69,6 @@ def _achieved(scope: Scope, accounts: Counts) -> dict[str, Any]:
     return msgspec.structs.asdict(evidence_of(scope)) | {
         "quality_floor": application.quality_floor,
         "policy_version": scope.shared.snapshot(application.name).version,
-        "feedback": FeedbackFitness.of(scope.shared.log(application.name).learned),
+        "feedback": FeedbackFitness.of(scope.applications or [application], scope.shared),
         "today": savings(accounts),
     }

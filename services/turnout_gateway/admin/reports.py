@@ -5,12 +5,12 @@ from typing import Annotated, Literal
 
 from fastapi import Query, Response
 
+from turnout.reports.audit_report import AuditReport, audit_report
 from turnout.reports.cost_report import CostReport, cost_page, cost_report
 from turnout.reports.ledger import Ledger, ledger, ledger_csv
 from turnout.reports.page import markdown
 from turnout.reports.period import Period
 from turnout.reports.routing_report import RoutingReport, routing_report
-from turnout.reports.shadow_report import ShadowReport, shadow_report
 from turnout_gateway.admin.scopes import Days, ReadScope
 from turnout_gateway.web.typed import typed_router
 
@@ -45,8 +45,9 @@ async def get_routing_report(scope: ReadScope, days: Days) -> RoutingReport:
 
 
 @router.get("/api/v1/reports/shadow")
-async def get_shadow_report(scope: ReadScope, days: Days) -> ShadowReport:
-    return await asyncio.to_thread(lambda: shadow_report(Period.of(scope, *days)))
+async def get_audit_report(scope: ReadScope, days: Days) -> AuditReport:
+    """What audits have found, live or in shadow mode."""
+    return await asyncio.to_thread(lambda: audit_report(Period.of(scope, *days)))
 
 
 @router.get("/api/v1/reports/ledger")

@@ -1,13 +1,16 @@
 """How learning is getting on, and the config in force."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Annotated, Any, Literal, Self, TypedDict, cast
 
 import msgspec
 
+from turnout.config.application import Application
+from turnout.config.audit_obstacle import audit_obstacle
 from turnout.config.load import Config
 from turnout.domain.times import moment
-from turnout.policy.snapshot import Interval, Part, Snapshot
+from turnout.policy.snapshot import Interval, Part
 from turnout.reports.applications import evidence_of
 from turnout.reports.scope import Scope
 from turnout.state.commands import Mode
@@ -15,6 +18,7 @@ from turnout.state.critic_runs import critic_status
 from turnout.state.shared import SharedState
 from turnout_gateway.admin.reloads import TheReloads
 from turnout_gateway.admin.scopes import Applications, OneApplication
+from turnout_gateway.audit.auditor import Auditor
 from turnout_gateway.runtime.health import ModelHealth
 from turnout_gateway.web.credentials import ADMIN
 from turnout_gateway.web.parts import TheClock, TheConfig, TheTransport, part
@@ -41,8 +45,26 @@ class FeedbackFitness(Part, frozen=True, kw_only=True):
     note: str
 
     @classmethod
-    def of(cls, learned: Snapshot) -> Self:
-        return cls(fit=learned.feedback_fit, note=learned.feedback_note)
+    def of(cls, applications: Sequence[Application], shared: SharedState) -> Self:
+        """Of the one that speaks for them, whose name leads the note unless it is the first."""
+        application = speaking_for(applications, shared)
+        learned = shared.log(application.name).learned
+        note, obstacle = learned.feedback_note, audit_obstacle(application)
+        if obstacle and not learned.feedback_fit:
+            note += f"; audits can teach it nothing, since {obstacle}"
+        if note and application is not applications[0]:
+            note = f"{application.name}: {note}"
+        return cls(fit=learned.feedback_fit, note=note)
+
+
+class AuditStatus(Part, frozen=True, kw_only=True):
+    enabled: bool
+    """Live, or in shadow mode."""
+    judge_model: str | None
+    daily_budget_usd: float
+    spent_today_usd: float
+    note: str | None
+    """Why audits teach nothing, or why this replica has paused them."""
 
 
 class Retreat(Part, frozen=True, kw_only=True):
@@ -61,12 +83,17 @@ class ApplicationStatus(Part, frozen=True, kw_only=True):
     silent_period: SilentPeriod
     critic: dict[str, Any]
     feedback: FeedbackFitness
+    audit: AuditStatus
     saving: Interval | None
     """Null is "not enough evidence yet"."""
+    quality: Interval | None
 
 
 class Status(Part, frozen=True, kw_only=True):
-    """What `applications` says of each is also here for the one that was named, or else for `default`."""
+    """What `applications` says of each is also here for the one that was named, or else for `default`.
+
+    While `default` is idle, all but the version and the mode are those of the first that is in use.
+    """
 
     policy_version: int
     mode: Mode
@@ -83,8 +110,10 @@ class Status(Part, frozen=True, kw_only=True):
     update_count: int
     critic: dict[str, Any]
     feedback: FeedbackFitness
+    audit: AuditStatus
     saving: Interval | None
     """Null is "not enough evidence yet"."""
+    quality: Interval | None
     notices: list[Retreat]
     unhealthy_models: list[str]
     models: dict[str, dict[str, Any]]
@@ -109,11 +138,12 @@ async def get_status(
     event_log: TheTransport,
     applications: Applications,
     model_health: Annotated[ModelHealth, part(ModelHealth)],
+    auditor: Annotated[Auditor, part(Auditor)],
     reloads: TheReloads,
 ) -> Status:
     shared, transport, now_ms = event_log.shared, event_log.status(), clock.now_ms()
-    statuses = [_status_of(each.name, shared, config, now_ms) for each in applications]
-    first = statuses[0]
+    statuses = [_status_of(each, shared, config, auditor, now_ms) for each in applications]
+    first, speaker = statuses[0], statuses[applications.index(speaking_for(applications, shared))]
     is_blind = transport.degraded is not None and not transport.lag
     health = {name: model_health.of(model) for name, model in config.catalog.items()}
     return Status(
@@ -126,12 +156,14 @@ async def get_status(
         backlog_events=transport.backlog_events,
         dropped_events=transport.dropped_events,
         dead_letters=transport.dead_letters,
-        silent_period=first.silent_period,
+        silent_period=speaker.silent_period,
         last_update=moment(shared.update.time_ms),
         update_count=shared.update.count,
-        critic=first.critic,
-        feedback=first.feedback,
-        saving=first.saving,
+        critic=speaker.critic,
+        feedback=FeedbackFitness.of(applications, shared),
+        audit=speaker.audit,
+        saving=speaker.saving,
+        quality=speaker.quality,
         notices=[
             Retreat(
                 id=n.id,
@@ -151,7 +183,16 @@ async def get_status(
     )
 
 
-def _status_of(name: str, shared: SharedState, config: Config, now_ms: int) -> ApplicationStatus:
+def speaking_for(applications: Sequence[Application], shared: SharedState) -> Application:
+    """The first that has had a request, else the first."""
+    in_use = (each for each in applications if shared.log(each.name).days())
+    return next(in_use, applications[0])
+
+
+def _status_of(
+    application: Application, shared: SharedState, config: Config, auditor: Auditor, now_ms: int
+) -> ApplicationStatus:
+    name, evidence = application.name, evidence_of(Scope(config, shared, application.name))
     learned, steering, settings = shared.log(name).learned, shared.control.of(name), config.settings
     until_ms = learned.silent_until_ms
     is_silent = settings.evolution_agent.silent_period_sec > 0 if until_ms is None else now_ms < until_ms
@@ -161,8 +202,16 @@ def _status_of(name: str, shared: SharedState, config: Config, now_ms: int) -> A
         mode=steering.mode,
         silent_period=SilentPeriod(active=is_silent, until=moment(until_ms)),
         critic=critic_status(shared.control.critic, steering.verdict, settings, now_ms),
-        feedback=FeedbackFitness.of(learned),
-        saving=evidence_of(Scope(config, shared, name)).saving,
+        feedback=FeedbackFitness.of([application], shared),
+        audit=AuditStatus(
+            enabled=application.is_audited,
+            judge_model=application.judge,
+            daily_budget_usd=application.audit_budget_usd,
+            spent_today_usd=auditor.spent_today_usd(application),
+            note=audit_obstacle(application) or auditor.pause(application),
+        ),
+        saving=evidence.saving,
+        quality=evidence.quality,
     )
 
 

@@ -1,1 +1,1 @@
-"""Second answers that no client sees, and the judge that `turnout calibrate` shares."""
+"""Audits: a second answer to a request that has been served, and a blind comparison of the two."""

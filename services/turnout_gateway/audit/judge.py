@@ -1,29 +1,20 @@
 """What a judge model is asked, and how its verdict is read. Nothing here does I/O."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import msgspec
 
+from turnout.config.model import Model
+from turnout_gateway.audit.answers import without_thinking
+from turnout_gateway.audit.material import images, material, room_in
+from turnout_gateway.dialects import Reply
 from turnout_gateway.dialects.errors import Json
-from turnout_gateway.dialects.form import (
-    Document,
-    Image,
-    Opaque,
-    Part,
-    Prompt,
-    Refusal,
-    Text,
-    ToolCall,
-    ToolResult,
-)
+from turnout_gateway.dialects.form import Document, Opaque, Prompt, Reasoning
 from turnout_gateway.dialects.request import ChatRequest
 
 TOP_SCORE = 10
 TYPICAL_VERDICT_TOKENS = 150
-MAX_TEXT_CHARS = 24_000
-"""Of one message or answer. The judge sees the start and the end of a longer one."""
-MAX_TURNS = 12
 
 _INSTRUCTIONS = """\
 You grade the work of an AI assistant. The user's message is one JSON object. `conversation` is what the \
@@ -38,27 +29,22 @@ _ONE = _INSTRUCTIONS.format(answers="`answer` is its reply", form='{"score": <0-
 _TWO = _INSTRUCTIONS.format(
     answers="`answer_a` and `answer_b` are two replies to it", form='{"score_a": <0-10>, "score_b": <0-10>}'
 )
-_THINKING = re.compile(r"<(think|thinking)>.*?(</\1>|\Z)", re.DOTALL)
+_ON_THE_SCALE = {"type": "integer", "enum": list(range(TOP_SCORE + 1))}
+_VERDICT = {
+    "type": "object",
+    "properties": {"reason": {"type": "string"}, "score_a": _ON_THE_SCALE, "score_b": _ON_THE_SCALE},
+    "required": ["reason", "score_a", "score_b"],
+    "additionalProperties": False,
+}
+_HELD_TO_FORM = {
+    "response_format": {
+        "type": "json_schema",
+        "json_schema": {"name": "verdict", "schema": _VERDICT, "strict": True},
+    }
+}
+"""Left to itself, a small model often answers the question, or gives one score."""
 _SCORE = r"""(-?\d+(?:\.\d+)?)(?:\s*(?:/|out of)\s*(\d+))?(?![\w%-]|[.,]\d)"""
-
-
-def answer_text(parts: Sequence[Part]) -> str:
-    """What an answer says and which tools it calls, without its reasoning."""
-    lines = []
-    for part in parts:
-        match part:
-            case Text(text) | Refusal(text):
-                lines.append(text)
-            case ToolCall(name=name, arguments=arguments):
-                lines.append(f"{name}({arguments})")
-            case ToolResult(parts=result):
-                lines.append(f"Tool result: {answer_text(result)}")
-    return "\n".join(filter(None, lines))
-
-
-def without_thinking(text: str) -> str:
-    """Open models write their reasoning into the answer itself, between tags."""
-    return _THINKING.sub("", text).rpartition("</think>")[2].strip()
+_SCORE_NAME = re.compile(r"\bscore(?:_[ab]\b| [ab](?=\W{0,9}[:=]))", re.IGNORECASE)
 
 
 def can_judge(prompt: Prompt) -> bool:
@@ -68,12 +54,20 @@ def can_judge(prompt: Prompt) -> bool:
 
 def grading(prompt: Prompt, answer: str, references: Sequence[str] = ()) -> ChatRequest:
     known = {"reference": list(references)} if references else {}
-    return _request(_ONE, prompt, {"answer": _clipped(without_thinking(answer)), **known})
+    return _request(_ONE, prompt, material(prompt, {"answer": without_thinking(answer)}) | known, {})
 
 
-def comparing(prompt: Prompt, first: str, second: str) -> ChatRequest:
-    answers = {"answer_a": _clipped(without_thinking(first)), "answer_b": _clipped(without_thinking(second))}
-    return _request(_TWO, prompt, answers)
+def comparing(prompt: Prompt, answers: Sequence[str], judge: Model) -> ChatRequest:
+    """A verdict that an answer dictates is renamed, so that a judge may quote it and still be understood."""
+    first, second = (_SCORE_NAME.sub(r"quoted_\g<0>", answer) for answer in answers)
+    shown = material(prompt, {"answer_a": first, "answer_b": second}, room_in(judge))
+    return _request(_TWO, prompt, shown, _HELD_TO_FORM if "json_schema" in judge.support_keys else {})
+
+
+def has_thought(reply: Reply) -> bool:
+    """Whether a judge reasoned before its verdict, which counts against its output limit."""
+    is_shown = any(isinstance(part, Reasoning) for part in reply.answer.parts)
+    return is_shown or reply.usage.reasoning_tokens > 0 or not without_thinking(reply.text)
 
 
 def read_grade(verdict: str) -> float | None:
@@ -97,26 +91,9 @@ def _score(verdict: str, name: str) -> float | None:
     return score / top if top == TOP_SCORE and 0 <= score <= top else None
 
 
-def _request(instructions: str, prompt: Prompt, graded: Mapping[str, object]) -> ChatRequest:
-    turns = (
-        prompt.turns if len(prompt.turns) <= MAX_TURNS else prompt.turns[:2] + prompt.turns[2 - MAX_TURNS :]
-    )
-    material: Json = {
-        "conversation": [{"role": turn.role, "content": _clipped(answer_text(turn.parts))} for turn in turns]
-    }
-    if prompt.tools:
-        material["tools"] = prompt.tools
-    text = msgspec.json.encode({**material, **graded}).decode()
-    images = [
-        {"type": "image_url", "image_url": {"url": image.url}}
-        for turn in turns
-        for image in turn.having(Image)
-    ]
-    content = [{"type": "text", "text": text}, *images] if images else text
+def _request(instructions: str, prompt: Prompt, shown: Json, fields: Json) -> ChatRequest:
+    text = msgspec.json.encode(shown).decode()
+    pictures = [{"type": "image_url", "image_url": {"url": image.url}} for image in images(prompt)]
+    content = [{"type": "text", "text": text}, *pictures] if pictures else text
     messages = [{"role": "system", "content": instructions}, {"role": "user", "content": content}]
-    return ChatRequest("chat", msgspec.json.encode({"messages": messages}), (), {}, "auto")
-
-
-def _clipped(text: str) -> str:
-    half = MAX_TEXT_CHARS // 2
-    return text if len(text) <= MAX_TEXT_CHARS else f"{text[:half]} [cut for grading] {text[-half:]}"
+    return ChatRequest("chat", msgspec.json.encode({"messages": messages, **fields}), (), {}, "auto")

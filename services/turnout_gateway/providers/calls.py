@@ -60,6 +60,16 @@ class Providers:
             self._record_health(call)
         return attempt
 
+    async def call_aside(
+        self, call: ModelCall, application: Application, attempts: list[Attempt], timeout_sec: float | None
+    ) -> None:
+        """For an audit, which has reserved its money already. It leaves the model's health as it is."""
+        try:
+            await self.upstream.send(call, None, timeout_sec)
+        finally:
+            attempts.append(call.attempt)
+            self._count(attempts[-1], application.name)
+
     def _count(self, attempt: Attempt, application: str) -> None:
         metrics, model, usage = self.metrics, attempt.model, attempt.usage
         metrics.calls.labels(model, attempt.purpose, attempt.error or attempt.status).inc()

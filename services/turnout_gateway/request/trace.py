@@ -17,7 +17,7 @@ from turnout.domain.ids import DEFAULT_APPLICATION
 from turnout.domain.prices import as_on_the_baseline
 from turnout.pipeline.transport import Transport
 from turnout.routing.decision import Decision
-from turnout_gateway.audit.sampler import Auditor
+from turnout_gateway.audit.auditor import Auditor
 from turnout_gateway.audit.served import Served
 from turnout_gateway.dialects import Request
 from turnout_gateway.providers.upstream import ModelCall
@@ -148,10 +148,9 @@ class Trace:
         to.transport.emit(response)
         if self.caller.session_id:
             to.tasks.note(self.caller.session_id, event, response)
-        if to.auditor.samples(application, event):
-            to.auditor.consider(
-                Served(self.config, application, self.request, self.caller, self.key, event, response, call)
-            )
+        if candidate := to.auditor.candidate(application, event):
+            asked = self.request, self.client.headers, self.caller, self.key
+            to.auditor.begin(Served(self.config, application, *asked, event, response, call), candidate)
         self._count(response)
         if to.raw_log:
             answer = self._cached or (call and (call.reply or call.relay))

@@ -105,12 +105,17 @@ class Metrics:
         self.estimated = counter(
             "router_estimated_usage_total", "Calls whose tokens the provider did not report.", "model"
         )
-        self.shadow = counter(
+        self.audits = counter(
             "router_shadow_total",
-            "Shadow trials: judged, estimated, failed, or left out as busy, over_budget, key_budget "
-            "or application_budget.",
+            "Audits, live or in shadow mode: judged, same, refused, estimated, failed, or left out as busy, "
+            "paused, no_judge, over_budget, key_budget or application_budget.",
             "application",
             "result",
+        )
+        self.audit_budget_left = gauge(
+            "router_audit_budget_remaining_usd",
+            "What is left of an application's cap on audits today (UTC).",
+            "application",
         )
         self.budget_left = gauge(
             "router_budget_remaining_usd", "What is left of a key's budget in its period.", "key"

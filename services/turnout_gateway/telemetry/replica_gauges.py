@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from prometheus_client import Counter
 
 from turnout.pipeline.transport import Transport
-from turnout.routing.budgets import Budgets, budgets_of
+from turnout.routing.budgets import Budget, Budgets, audit_budget, budgets_of
 from turnout_gateway.runtime.clock import GatewayClock
 from turnout_gateway.runtime.config import ConfigInForce
 from turnout_gateway.runtime.health import ModelHealth
@@ -27,13 +27,14 @@ class ReplicaGauges:
 
     def refresh(self) -> None:
         metrics, config = self.metrics, self.config.current
-        now_ms, status = self.clock.now_ms(), self.transport.status()
+        status = self.transport.status()
         for labelled in (
             metrics.success_rate,
             metrics.healthy,
             metrics.confidence,
             metrics.budget_left,
             metrics.application_budget_left,
+            metrics.audit_budget_left,
             metrics.policy_version,
             metrics.lag,
         ):
@@ -48,15 +49,14 @@ class ReplicaGauges:
             metrics.confidence.labels(name).set(health.confidence)
         for key in config.settings.auth.api_keys:
             for budget in budgets_of(key, None):
-                metrics.budget_left.labels(key.name).set(
-                    budget.limit_usd - self.budgets.spent_usd(budget, now_ms)
-                )
+                metrics.budget_left.labels(key.name).set(self._left_usd(budget))
         for name, application in config.applications.items():
             metrics.policy_version.labels(name).set(self.transport.shared.snapshot(name).version)
             metrics.baseline_cost.labels(name)
             for budget in budgets_of(None, application):
-                left_usd = budget.limit_usd - self.budgets.spent_usd(budget, now_ms)
-                metrics.application_budget_left.labels(name).set(left_usd)
+                metrics.application_budget_left.labels(name).set(self._left_usd(budget))
+            if application.is_audited:
+                metrics.audit_budget_left.labels(name).set(self._left_usd(audit_budget(application)))
         for lag in status.lag:
             metrics.lag.labels(lag.group, lag.topic, lag.partition).set(lag.messages)
         metrics.in_flight.set(len(self.in_flight))
@@ -66,6 +66,9 @@ class ReplicaGauges:
         _set_total(metrics.dropped_events, status.dropped_events)
         writers = [log_writer(), *self.other_logs]
         _set_total(metrics.dropped_log_lines, sum(writer.dropped_lines for writer in writers))
+
+    def _left_usd(self, budget: Budget) -> float:
+        return budget.limit_usd - self.budgets.spent_usd(budget, self.clock.now_ms())
 
 
 def _set_total(counter: Counter, total: int) -> None:

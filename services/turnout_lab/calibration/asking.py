@@ -9,7 +9,7 @@ from contextlib import suppress
 
 from turnout.config.load import Config
 from turnout.reports.page import dollars
-from turnout_gateway.audit.judge import answer_text
+from turnout_gateway.audit.answers import answer_text
 from turnout_gateway.providers.upstream import ModelCall, Upstream
 from turnout_lab.calibration.journal import Journal, Said
 from turnout_lab.calibration.plan import Pairing, Question

@@ -160,7 +160,10 @@ class Plan:
             if grade := pairing.grade(journal):
                 by_case.setdefault(pairing.case.key, (pairing.case, {}))[1][pairing.model.name] = grade
         for case, grades in by_case.values():
-            yield GradedRow(id=case.id, prompt=case.request.ask.latest, intent=case.intent, outcomes=grades)
+            ask = case.request.ask
+            yield GradedRow(
+                id=case.id, prompt=ask.latest, system=ask.system, intent=case.intent, outcomes=grades
+            )
 
 
 def _require_gradable(case: Case, config: Config, grader: Model) -> None:

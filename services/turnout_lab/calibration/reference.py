@@ -8,7 +8,7 @@ import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 
-from turnout_gateway.audit.judge import without_thinking
+from turnout_gateway.audit.answers import without_thinking
 from turnout_lab.calibration.numbers import Number, numbers_in
 from turnout_lab.calibration.results import results
 from turnout_lab.calibration.wording import SENTENCE_END, announced, is_denied, plain

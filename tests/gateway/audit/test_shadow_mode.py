@@ -1,9 +1,9 @@
-import json
 import subprocess
 import sys
 
 import pytest
 
+from tests.support.audits import audits, judging
 from tests.support.gateway import eventually, in_thread, model, two_models
 from tests.support.provider import Provider, Script, Tokens
 from turnout_gateway.audit.judge import read_comparison, read_grade
@@ -32,19 +32,6 @@ def shadowing(tmp_path, provider, rules=None, auth=None, **shadow):
     return in_thread(tmp_path, [*two_models(provider), *judges], settings, rules)
 
 
-def judging(scores, favour_first=0):
-    def verdict(received):
-        shown = json.loads(received.body["messages"][-1]["content"])
-        first, second = scores[shown["answer_a"]] + favour_first, scores[shown["answer_b"]]
-        return Script(text=json.dumps({"score_a": first, "score_b": second}))
-
-    return verdict
-
-
-def trials(gateway, count):
-    eventually(lambda: gateway.metric("router_shadow_total") >= count)
-
-
 def report(gateway, pairs):
     def ready():
         found = gateway.admin.get("/api/v1/reports/shadow").json()
@@ -67,16 +54,16 @@ def test_the_client_gets_the_baseline_and_never_waits_for_the_shadow(tmp_path, p
         )  # or the stop would wait for both
 
 
-def test_the_report_compares_by_intent_and_a_judges_taste_for_one_position_cancels(tmp_path, provider):
-    provider.script("judge", judging({"Long.": 7, "Short.": 5}, favour_first=2))
+def test_the_report_compares_by_intent(tmp_path, provider):
+    provider.script("judge", judging({"Long.": 8, "Short.": 6}))
     with shadowing(tmp_path, provider, judge_model="judge") as gateway:
         answer = gateway.chat("Refund my order", headers={"x-user-intent": "refund"})
         gateway.chat("Refund this one too", headers={"x-user-intent": "refund"}, stream=True)
         gateway.chat("Hello", headers={"x-user-intent": "greeting"})
         found = report(gateway, pairs=3)
-        # The baseline's $0.002, the shadow's $0.00014, and two verdicts at $0.0004.
-        assert gateway.trace(answer)["cost_usd"] == pytest.approx(0.00294)
-    assert found["spend_usd"] == pytest.approx(3 * 0.00094)
+        # The baseline's $0.002, the shadow's $0.00014, and a verdict at $0.0004.
+        assert gateway.trace(answer)["cost_usd"] == pytest.approx(0.00254)
+    assert found["spend_usd"] == pytest.approx(3 * 0.00054)
     assert [(line["intent"], line["model"], line["pairs"]) for line in found["intents"]] == [
         ("greeting", "small", 1),
         ("refund", "small", 2),
@@ -145,7 +132,7 @@ def test_what_is_pinned_named_or_beyond_a_model_is_never_shadowed(tmp_path, prov
         gateway.chat("Named", model="large")
         gateway.chat("With tools", tools=tools)
         gateway.chat("Plain")
-        trials(gateway, 1)
+        audits(gateway, 1)
         gateway.admin.post("/api/v1/policy/mode", json={"mode": "baseline"}).raise_for_status()
         gateway.chat("After the kill switch")
     assert [call.body["messages"][0]["content"] for call in provider.calls_to("small")] == ["Plain"]
@@ -171,7 +158,7 @@ def test_the_cap_holds_and_outlasts_a_restart(tmp_path, provider):
         with shadowing(tmp_path, provider, daily_budget_usd=0.001) as gateway:
             for number in range(1, 7):
                 gateway.chat()
-                trials(gateway, number)
+                audits(gateway, number)
     # Each costs $0.00014, and starts only if the $0.000612 that it might cost is still free.
     assert len(provider.calls_to("small")) == 3
 

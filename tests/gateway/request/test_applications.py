@@ -233,8 +233,8 @@ def shadowed(**fields):
     return BATCH | {"shadow_mode": shadow_mode} | fields
 
 
-def trials(gateway, application, count):
-    """How the shadow trials of that many requests, one after another, have ended."""
+def audited(gateway, application, count):
+    """How the audits of that many requests, one after another, have ended."""
     for number in range(count):
         gateway.chat(f"Question {number}", key=KEY, model=f"auto:{application}").raise_for_status()
         eventually(lambda done=number: gateway.metric("router_shadow_total", application=application) > done)
@@ -248,15 +248,15 @@ def trials(gateway, application, count):
 def test_each_application_has_its_own_shadow_cap_and_models_but_any_judge(start, models, provider):
     applications = [shadowed(), shadowed(name="capped", shadow_mode={"daily_budget_usd": 0})]
     gateway = start(SETTINGS | {"applications": applications}, models=models, rules=None)
-    assert trials(gateway, "capped", 1) == {"over_budget": 1}
-    assert trials(gateway, "batch", 1) == {"judged": 1}
-    assert provider.models_called == ["medium", "medium", "small", "large", "large"]
+    assert audited(gateway, "capped", 1) == {"over_budget": 1}
+    assert audited(gateway, "batch", 1) == {"judged": 1}
+    assert provider.models_called == ["medium", "medium", "small", "large"]
 
 
 def test_shadow_calls_stop_at_half_of_an_applications_budget(start, models):
-    # An answer costs $0.0006. A trial reserves $0.000612 and costs $0.0002, so the third would pass $0.0025.
+    # An answer costs $0.0006. An audit reserves $0.000612 and costs $0.0002, so the third would pass $0.0025.
     applications = [shadowed(budget_usd=0.005, shadow_mode={"judge_model": None})]
     gateway = start(SETTINGS | {"applications": applications}, models=models, rules=None)
-    assert trials(gateway, "batch", 3) == {"estimated": 2, "application_budget": 1}
+    assert audited(gateway, "batch", 3) == {"estimated": 2, "application_budget": 1}
     left_usd = gateway.metric("router_application_budget_remaining_usd", application="batch")
     assert left_usd == dollars(0.005 - 3 * 0.0006 - 2 * 0.0002)

@@ -1,4 +1,4 @@
-"""The shadow report: by intent, each shadow model beside the baseline on the same requests."""
+"""The shadow report: by intent, each audited model beside the baseline on the same requests."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -6,7 +6,7 @@ from datetime import date, datetime
 
 import msgspec
 
-from turnout.domain.account_rows import QUALITY_SCALE, Shadow, shadow_spend_nano
+from turnout.domain.account_rows import QUALITY_SCALE, Shadow, audit_spend_nano
 from turnout.domain.prices import NANO
 from turnout.domain.saving import saving
 from turnout.domain.tally import grouped
@@ -27,6 +27,8 @@ class Quality(Means, frozen=True):
     estimated: bool
     """True when no pair was judged, so that the figures are only what the policy expected."""
     judged: int = 0
+    same: int = 0
+    """Of those, the equal answers, which are ties and need no judge."""
     difference_95: tuple[float, float] | None = None
 
 
@@ -43,7 +45,7 @@ class Line(msgspec.Struct, frozen=True, kw_only=True):
     """Each of `compare_metrics`, unless every call failed."""
 
 
-class ShadowReport(msgspec.Struct, frozen=True, kw_only=True):
+class AuditReport(msgspec.Struct, frozen=True, kw_only=True):
     application: str | None
     """None if it covers them all."""
     first_day: date
@@ -54,12 +56,12 @@ class ShadowReport(msgspec.Struct, frozen=True, kw_only=True):
     """None if it covers several applications."""
     compare_metrics: Sequence[str]
     spend_usd: float
-    """On shadow and judge calls."""
+    """On second answers and the judge."""
     models: list[Line]
     intents: list[Line]
 
 
-def shadow_report(period: Period) -> ShadowReport:
+def audit_report(period: Period) -> AuditReport:
     scope = period.scope
     wanted = (name for each in scope.applications for name in each.shadow_mode.compare_metrics)
     metrics = list(dict.fromkeys(wanted))
@@ -69,15 +71,15 @@ def shadow_report(period: Period) -> ShadowReport:
         by_intent = grouped(accounts, Shadow, lambda intent, model: (intent, model))
         models += [_line(name, None, model, row, metrics) for model, row in by_model.items()]
         intents += [_line(name, intent, model, row, metrics) for (intent, model), row in by_intent.items()]
-    return ShadowReport(
+    return AuditReport(
         application=scope.application,
         first_day=period.first,
         last_day=period.last,
         as_of=period.as_of,
-        enabled=any(each.shadow_mode.enabled for each in scope.applications),
+        enabled=any(each.is_audited for each in scope.applications),
         baseline=scope.baseline,
         compare_metrics=metrics,
-        spend_usd=shadow_spend_nano(period.accounts) / NANO,
+        spend_usd=audit_spend_nano(period.accounts) / NANO,
         models=models,
         intents=intents,
     )
@@ -118,21 +120,21 @@ def _quality(row: Shadow) -> Quality:
         squares = row.gap_squares / QUALITY_SCALE**2 - row.judged * gap**2 + 1
         margin = 2 * math.sqrt(squares / (row.judged - 1) / row.judged)
         interval = max(-1.0, gap - margin), min(1.0, gap + margin)
-    return Quality(own, baseline, estimated=False, judged=row.judged, difference_95=interval)
+    return Quality(own, baseline, estimated=False, judged=row.judged, same=row.same, difference_95=interval)
 
 
-def shadow_page(report: ShadowReport) -> Iterator[Block]:
+def audit_page(report: AuditReport) -> Iterator[Block]:
     yield title("Shadow report", report.application, report.first_day, report.last_day)
     yield freshness(report.as_of)
     if not report.models:
-        yield "No shadow call was made." + (
-            "" if report.enabled else " Set shadow_mode.enabled to make some."
+        yield "No audit was made." + (
+            "" if report.enabled else " Set audit.enabled or shadow_mode.enabled to make some."
         )
         return
     baseline = f"the baseline, {report.baseline}," if report.baseline else "its application's baseline"
     yield (
-        f"Each figure is the shadow model's mean, then that of {baseline} on the same "
-        f"requests. Shadow and judge calls cost {dollars(report.spend_usd)}."
+        f"Each figure is the audited model's mean, then that of {baseline} on the same "
+        f"requests. The audits cost {dollars(report.spend_usd)}."
     )
     columns = [
         "Application",
@@ -149,7 +151,7 @@ def shadow_page(report: ShadowReport) -> Iterator[Block]:
     if "quality_score" in report.compare_metrics:
         yield (
             "Quality runs from 0 to 1. An estimate is what the policy expected, not a measurement: "
-            "shadow_mode.judge_model is not set, or it gave no verdict that could be read. "
+            "shadow mode's judge_model is not set, or it gave no verdict that could be read. "
             f"From {LEAST_JUDGED} judged pairs on, the difference has a 95% interval."
         )
 
@@ -170,5 +172,6 @@ def _described(means: Means | None) -> str:
     if not isinstance(means, Quality):
         return f"{means.shadow:,.0f} vs {means.baseline:,.0f}" if means else "-"
     grounds = "estimate" if means.estimated else f"{means.judged:,} judged"
+    grounds += f", {means.same:,} of them equal" if means.same else ""
     interval = "; {:+.2f} to {:+.2f}".format(*means.difference_95) if means.difference_95 else ""
     return f"{means.shadow:.2f} vs {means.baseline:.2f} ({grounds}{interval})"
