@@ -16,7 +16,8 @@ from turnout.domain.events import (
     Situation,
     Usage,
 )
-from turnout.domain.tally import add, summed
+from turnout.domain.learning_rows import Contrast, Decided, Demand
+from turnout.domain.tally import add, only, summed
 from turnout.domain.times import DAY_MS, HOUR_MS
 from turnout.learning.learner import LearnerState, learn
 from turnout.pipeline.books import learning_rows
@@ -216,7 +217,7 @@ def test_tallies_and_snapshots_stay_small_with_every_model_rated_on_every_intent
                     )
                 ),
             )
-    assert len(msgspec.json.encode(counts)) < MAX_LEARNING_BYTES  # so no cell has to be merged
+    assert len(msgspec.json.encode(only(counts, Decided, Contrast, Demand))) < MAX_LEARNING_BYTES
     _, snapshot = learn(LearnerState(), {HOUR: counts}, application, Steering(), START_MS)
     assert len(snapshot.plan.kinds) == 201
     assert len(msgspec.json.encode(snapshot)) < 300_000
