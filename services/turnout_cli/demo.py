@@ -12,7 +12,7 @@ from turnout_cli.options import AsJson
 def demo(
     duration: Annotated[str | None, typer.Option(help="Ends it after this long, such as 30s or 2m.")] = None,
     port: Annotated[int | None, typer.Option(min=0, max=65535, help="Default: 8000, or any free.")] = None,
-    seed: Annotated[int, typer.Option(help="Seeds the simulated users.")] = 0,
+    seed: Annotated[int, typer.Option(help="Seeds the simulated users, models and judge.")] = 0,
     as_json: AsJson = False,
 ) -> None:
     """Watch the real gateway learn, among simulated models and users. It needs no key and no download."""

@@ -105,5 +105,27 @@ def test_a_hundred_applications_that_are_alike_are_described_once():
     applications.append({"name": "odd", "baseline_model": "large", "shadow_mode": {"enabled": True}})
     lines = list(notes_text(list(notes_of(config_of(applications=applications, **WRITTEN)).values())))
     assert lines[:2] == ["Baselines:", "  large: every application"]
-    assert lines[-2:] == ["  For odd:", "  - shadow_mode is on: the baseline answers every auto request."]
+    assert lines[-3:-1] == ["  For odd:", "  - shadow_mode is on: the baseline answers every auto request."]
     assert len(lines) < 20
+
+
+def keyed(*models):
+    return {"auth": {"api_keys": [{"name": "app", "key": "app-key", "models": list(models)}]}}
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({}, "audit.enabled is false"),
+        ({"shadow_mode": {"enabled": True}}, "shadow_mode has no judge_model"),
+        ({"audit": {"enabled": True, "daily_budget_usd": 0}}, "daily_budget_usd is 0"),
+        ({"audit": {"enabled": True, "judge_model": "medium"}, **keyed("small", "large")}, "judge, medium"),
+        ({"audit": {"enabled": True}, **keyed("large")}, "a cheaper model"),
+        ({"audit": {"enabled": True}, **keyed("small", "large")}, None),
+        ({"shadow_mode": {"enabled": True, "judge_model": "large"}}, None),
+    ],
+)
+def test_an_application_that_can_learn_nothing_without_feedback_is_told_why(settings, cause):
+    *_, last = notes_of(config_of([SMALL, MEDIUM, LARGE], **WRITTEN, **settings))["default"].notes
+    assert ("can learn nothing" in last) == (cause is not None)
+    assert (cause or "up to $10 a day") in last

@@ -30,7 +30,8 @@ def test_the_demo_learns_to_save_and_its_pages_are_alive(tmp_path):
             page.goto(f"{gateway}/console")
             expect(page.locator("#banner")).to_contain_text("Simulated")
             expect(page.locator(".scatter circle").nth(1)).to_be_visible()  # the baseline and another model
-        eventually(lambda: re.search(r"saving [3-9]\d%", log.read_text()), deadline_sec=200)
+        both_save = r"default [3-9]\d%, invoices [5-9]\d%"
+        eventually(lambda: re.search(both_save, log.read_text()), deadline_sec=200)
         demo.terminate()
         summary = json.loads(demo.communicate(timeout=60)[0])
     finally:
@@ -39,6 +40,9 @@ def test_the_demo_learns_to_save_and_its_pages_are_alive(tmp_path):
     assert summary["saving"] > 0.1
     assert summary["retention"] > 0.94  # the floor is 0.95
     assert summary["recent"]["retention"] > 0.9
+    _, invoices, coding = summary["applications"]
+    assert (invoices["ratings"], invoices["saving"] > 0) == (0, True)
+    assert min(invoices["retention"], coding["retention"]) > 0.9
     assert [path.name for path in tmp_path.iterdir()] == ["log"]
 
 

@@ -65,9 +65,9 @@ class Auditor:
             if owner == application.name and record.is_resting(now_ms):
                 whose = f"the judge, {model}," if purpose == "judge" else model
                 until = f"{moment(record.rests_until_ms):%H:%M:%S} UTC"
-                return f"audits that need {whose} are paused until {until}: {record.cause}"
+                return f"calls to {whose} are paused until {until}: {record.cause}"
         budget = self._unaffordable.get(application.name) if self._day == now_ms // DAY_MS else None
-        return budget and f"audits are paused: {budget} has no room for one"
+        return budget and f"{budget} has no room for another"
 
     def spent_today_usd(self, application: Application) -> float:
         return self._budgets.spent_usd(audit_budget(application), self._now_ms())

@@ -20,9 +20,10 @@ from turnout_gateway.gateway import Gateway
 from turnout_gateway.server import serving
 from turnout_gateway.telemetry.logs import configure_logging
 from turnout_lab.demo.display import board, progress_line
+from turnout_lab.demo.models import Models
 from turnout_lab.demo.site import running_site
-from turnout_lab.demo.users import Users
-from turnout_lab.demo.world import BASELINE, PRICES_PER_1K, RULES
+from turnout_lab.demo.users import Truth, Users, send_traffic, total
+from turnout_lab.demo.world import BASELINE, PRICES_PER_1K, PRODUCTS, RULES
 from turnout_streams.transports import keyring_for, open_transport
 
 SPEED = 60
@@ -47,8 +48,9 @@ async def run_demo(
     async with AsyncExitStack() as stack:
         folder = Path(stack.enter_context(TemporaryDirectory(prefix="turnout-demo-")))
         client = await stack.enter_async_context(ClientSession())
-        site = await stack.enter_async_context(running_site(client))
-        config_path = _write_config(folder, site.url)
+        models = Models(seed)
+        site = await stack.enter_async_context(running_site(client, models))
+        config_path = _write_config(folder, site.url, seed)
         config = load_config(config_path, {})
         keyring = keyring_for(config)
         transport = open_transport(config, keyring, clock)
@@ -56,12 +58,14 @@ async def run_demo(
         addresses = await stack.enter_async_context(serving(gateway, _usual_port() if port is None else port))
         site.gateway_url = addresses.url
         console.print(f"{BANNER}.\nThe quality floor is {QUALITY_FLOOR:.0%}. Ctrl-C ends it.")
-        console.print(f"  Console       {addresses.url}/console\n  Example chat  {site.url}/")
+        for product in PRODUCTS:
+            console.print(f"  {product.name:<13} {product.about}")
+        console.print(f"\n  Console       {addresses.url}/console\n  Example chat  {site.url}/")
         console.print(f"  Model API     {addresses.url}/v1\n  Metrics       {addresses.metrics_url}\n")
 
-        users = Users(config, client, addresses.url, seed)
+        everyone = [Users(product, models, client, addresses.url, seed) for product in PRODUCTS]
         async with asyncio.TaskGroup() as tasks:
-            running = [tasks.create_task(users.run()), tasks.create_task(_show(users, gateway, console))]
+            running = [tasks.create_task(send_traffic(everyone)), tasks.create_task(_show(everyone, console))]
             with suppress(TimeoutError):
                 await asyncio.wait_for(stop.wait(), duration_sec)
             for task in running:
@@ -69,27 +73,40 @@ async def run_demo(
         return {
             "simulated": True,
             "baseline": BASELINE,
-            "requests": users.requests,
             "policy_version": gateway.shared.snapshot(DEFAULT_APPLICATION).version,
-            "saving": users.whole_saving(),
-            "retention": users.whole_quality(),
-            "recent": {"saving": users.recent_saving(), "retention": users.recent_quality()},
+            **_figures([users.whole for users in everyone], [users.recent for users in everyone]),
+            "applications": [
+                {
+                    "name": users.product.name,
+                    "ratings": users.ratings,
+                    **_figures([users.whole], [users.recent]),
+                }
+                for users in everyone
+            ],
         }
 
 
-async def _show(users: Users, gateway: Gateway, console: Console) -> None:
+def _figures(wholes: list[Truth], recents: list[Truth]) -> dict[str, object]:
+    whole, recent = total(wholes), total(recents)
+    return {
+        "requests": whole.requests,
+        "saving": whole.saving,
+        "retention": whole.retention,
+        "recent": {"saving": recent.saving, "retention": recent.retention},
+    }
+
+
+async def _show(everyone: list[Users], console: Console) -> None:
     """A live board on a terminal, and a line now and then anywhere else."""
     savings: deque[float] = deque(maxlen=2000)
     with Live(console=console, auto_refresh=False) as live:
         while True:
             for _ in range(FRAMES_A_LINE):
                 await asyncio.sleep(FRAME_SEC)
-                savings.append(users.recent_saving())
-                live.update(
-                    board(users, gateway.shared.snapshot(DEFAULT_APPLICATION), list(savings)), refresh=True
-                )
+                savings.append(total([users.recent for users in everyone]).saving)
+                live.update(board(everyone, list(savings)), refresh=True)
             if not console.is_terminal:
-                console.print(progress_line(users, gateway.shared.snapshot(DEFAULT_APPLICATION)))
+                console.print(progress_line(everyone), soft_wrap=True)
 
 
 def _usual_port() -> int:
@@ -98,7 +115,7 @@ def _usual_port() -> int:
     return 0
 
 
-def _write_config(folder: Path, site_url: str) -> Path:
+def _write_config(folder: Path, site_url: str, seed: int) -> Path:
     models = [
         {
             "name": name,
@@ -110,7 +127,14 @@ def _write_config(folder: Path, site_url: str) -> Path:
     ]
     settings = {
         "rules_config_path": "rules.yaml",
+        "secret": f"the secret of the demo with the seed {seed}",
         "routing": {"quality_floor": QUALITY_FLOOR},
+        "applications": [
+            {"name": each.name, "baseline_model": BASELINE, "audit": {"enabled": each.is_audited}}
+            for each in PRODUCTS
+            if each.name != DEFAULT_APPLICATION
+        ],
+        "audit": {"daily_budget_usd": 100},
         "evolution_agent": {"silent_period_sec": 120, "training_interval_sec": 14400 * SPEED},
         "observability": {"prometheus_port": 0},
     }

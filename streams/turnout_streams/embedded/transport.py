@@ -70,7 +70,8 @@ class EmbeddedTransport:
         self._config = self._config.remembering(self.shared.remembered)
         settings = self._config.settings
         payers: list[ApiKey | ApplicationSettings] = [*settings.auth.api_keys, *settings.applications]
-        if any(payer.budget_usd is not None for payer in payers):
+        is_audited = any(each.is_audited for each in self._config.applications.values())
+        if is_audited or any(payer.budget_usd is not None for payer in payers):
             await self._round(update=True)  # after a crash, the latest spend is in no day's totals yet
         self._rounds = asyncio.create_task(self._run())
 

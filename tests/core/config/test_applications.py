@@ -92,3 +92,25 @@ def test_a_dearer_model_moves_no_remembered_baseline_and_the_reload_says_so():
     assert list(notable_changes(old, new)) == [
         "large is dearer than the baseline of default (medium), which does not change"
     ]
+
+
+ON = {"enabled": True}
+
+
+@pytest.mark.parametrize(
+    ("audit", "shadow_mode", "judge", "cap_usd"),
+    [
+        ({"judge_model": "small", "daily_budget_usd": 3}, ON, None, 10),
+        (ON | {"daily_budget_usd": 3}, {"judge_model": "small", "daily_budget_usd": 7}, "large", 3),
+        (ON | {"daily_budget_usd": 3}, ON, "large", 3),
+        (ON | {"daily_budget_usd": 3}, ON | {"judge_model": "small", "daily_budget_usd": 7}, "small", 7),
+    ],
+)
+def test_the_keys_of_audit_and_of_shadow_mode_count_only_while_each_is_on(audit, shadow_mode, judge, cap_usd):
+    found = config_of(audit=audit, shadow_mode=shadow_mode).application("default")
+    assert (found.judge, found.audit_budget_usd) == (judge, cap_usd)
+
+
+def test_an_unknown_judge_is_refused_by_its_place():
+    with pytest.raises(ConfigError, match=r"audit.judge_model: no model is named 'lrage'"):
+        config_of(audit={"judge_model": "lrage"})

@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from tests.support.audits import audits, judging
-from tests.support.gateway import eventually, in_thread, model, two_models
+from tests.support.gateway import as_process, eventually, in_thread, model, two_models
 from tests.support.provider import Provider, Script, Tokens
 from turnout_gateway.audit.judge import read_comparison, read_grade
 
@@ -161,6 +161,17 @@ def test_the_cap_holds_and_outlasts_a_restart(tmp_path, provider):
                 audits(gateway, number)
     # Each costs $0.00014, and starts only if the $0.000612 that it might cost is still free.
     assert len(provider.calls_to("small")) == 3
+
+
+def test_a_gateway_that_is_killed_before_any_policy_update_remembers_what_audits_spent(tmp_path, provider):
+    provider.script("small", Script(usage=Tokens(input=100, output=250)))  # $0.0006
+    settings = {"shadow_mode": {"enabled": True, "sample_rate": 1, "daily_budget_usd": 0.001}}
+    for _ in range(2):
+        with as_process(tmp_path, two_models(provider), settings) as gateway:
+            answer = gateway.chat()
+            results = audits(gateway, 1)
+            gateway.feedback(answer, event="copy_text").raise_for_status()  # all before it is now on disk
+    assert (results, len(provider.calls_to("small"))) == ({"over_budget": 1}, 1)
 
 
 @pytest.mark.usefixtures("seeded")

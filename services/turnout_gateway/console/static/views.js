@@ -106,6 +106,9 @@ export function pipeline(status) {
     Dropped: `${count(status.dropped_events)} events`,
     "Silent period": silent.active && (silent.until ? `until ${time(silent.until)}` : "starts with the first request"),
     Feedback: [status.feedback.fit && "fit to learn from", status.feedback.note].filter(Boolean).join("; "),
+    Audits: status.audit.enabled
+      ? `${dollars(status.audit.spent_today_usd)} of ${dollars(status.audit.daily_budget_usd)} today, judged by ${status.audit.judge_model ?? "no model"}`
+      : "off",
     Critic: [critic.state, critic.note].filter(Boolean).join(": "),
   });
 }
@@ -138,6 +141,7 @@ export function alerts(status, application, modes) {
     killSwitch(application, modes),
     status.mode === "frozen" && `${policy} is frozen at version ${status.policy_version}. Choose Learning to go on.`,
     status.unhealthy_models.length && `Unhealthy, and last in line: ${status.unhealthy_models.join(", ")}.`,
+    status.audit.enabled && status.audit.note && `Audits teach nothing now: ${status.audit.note}.`,
     ...status.notices.map((notice) => `Turnout has retreated: ${notice.message}.`),
   ];
   return texts.filter(Boolean).map((text) => html("p", { class: "warn" }, text));
