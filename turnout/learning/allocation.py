@@ -11,6 +11,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,20 +24,30 @@ TEMPERATURE = 0.3
 """A shortfall of this many standard errors makes a model e times less likely than the best."""
 EXPLORING = 0.2
 """The share of the allowance that is kept for models that are not the best, if they can use it."""
-JUDGED_MARGIN, AUDIT_MARGIN = 1.0, 0.5
+JUDGED_MARGIN = 1.0
 FEW_RATINGS, MANY_RATINGS, WIDEST_MARGIN = 1500, 30_000, 2.5
 SERIOUS_LOSS = 0.01
 """A floor that allows less than this needs the widest margin only against a loss of this size."""
 
 
-def margin_at(floor: float, ratings: float, calibrated: float = 0, audits: float = 0) -> float:
-    """A lucky error lasts, since the traffic that it moves is taken from the baseline's sample. So the margin
-    widens as standard errors shrink and caution gets cheaper. A calibration's error lasts from the start."""
+class Margins(NamedTuple):
+    """In standard errors."""
+
+    loss: float = MARGIN
+    """Of the whole plan's loss."""
+    gain: float = MARGIN
+    """Of one class's gain, which pays for losses elsewhere only beyond this."""
+
+
+def margins_at(floor: float, ratings: float, calibrated: float = 0, audits: float = 0) -> Margins:
+    """A lucky error in ratings lasts, since the traffic that it moves is taken from the baseline's sample. So
+    the margin widens as standard errors shrink and caution gets cheaper. A calibration's error lasts from the
+    start. One in audits does not, since they go on wherever the plan rests on a doubtful gap."""
     progress = math.log(max(ratings / FEW_RATINGS, 1), MANY_RATINGS / FEW_RATINGS)
     widest = WIDEST_MARGIN * min((1 - floor) / SERIOUS_LOSS, 1)
-    live = min(MARGIN + (WIDEST_MARGIN - MARGIN) * progress, widest)
-    live = (live * ratings + AUDIT_MARGIN * audits) / (ratings + audits + 1e-9)
-    return max(MARGIN, live, JUDGED_MARGIN * calibrated / (calibrated + ratings + audits + 1))
+    live, cases = min(MARGIN + (WIDEST_MARGIN - MARGIN) * progress, widest), ratings + calibrated + audits + 1
+    lasting = 1 - audits / cases
+    return Margins(max(MARGIN, live * lasting, JUDGED_MARGIN * calibrated / cases), MARGIN * lasting)
 
 
 @dataclass(frozen=True)
@@ -58,34 +69,34 @@ class Problem:
     """The largest share of a class that may move."""
     exploring: bool = True
 
-    def solve(self, allowance: float, margin: float = MARGIN) -> Floats:
+    def solve(self, allowance: float, margins: Margins) -> Floats:
         """The shares, by class and model."""
         allowance, (hard, soft, is_best) = max(allowance, 0), self._plans
         tried, plans = np.zeros(self.gap.shape), hard
         if self.exploring:
-            binding = np.searchsorted(np.maximum.accumulate(self._loss(soft, margin))[:-1], allowance)
+            binding = np.searchsorted(np.maximum.accumulate(self._loss(soft, margins))[:-1], allowance)
             tried, plans = soft[binding] * ~is_best[binding], np.concatenate([hard, soft])
-            tried *= _reach(self._loss(tried[None], margin), EXPLORING * allowance)
+            tried *= _reach(self._loss(tried[None], margins), EXPLORING * allowance)
         plans = plans * (1 - tried.sum(-1, keepdims=True) / self.most)
-        plans = self._fitted(plans, margin, allowance - max(self._loss(tried[None], margin)[0], 0))
+        plans = self._fitted(plans, margins, allowance - max(self._loss(tried[None], margins)[0], 0))
         savings = (plans * self.weight[:, None] * (self._home_cost - self.cost)).sum((-2, -1))
         shares = tried + plans[savings.argmax()]
         return np.asarray(shares + self._is_home * (1 - shares.sum(-1, keepdims=True)))
 
-    def _fitted(self, plans: Floats, margin: float, allowance: float) -> Floats:
+    def _fitted(self, plans: Floats, margins: Margins, allowance: float) -> Floats:
         """Each plan scaled down, and then taken as far as fits toward the next. The loss is convex."""
-        loss = self._loss(plans, margin)
+        loss = self._loss(plans, margins)
         scaled, spent = plans * _reach(loss, allowance)[:, None, None], np.minimum(loss, allowance)
         further = _reach(loss[1:] - spent[:-1], allowance - spent[:-1])[:, None, None]
         return np.concatenate([scaled, scaled[:-1] + further * (plans[1:] - scaled[:-1])])
 
-    def _loss(self, plans: Floats, margin: float) -> Floats:
-        """With its margin. A gain pays for losses elsewhere only beyond a margin of its own."""
+    def _loss(self, plans: Floats, margins: Margins) -> Floats:
+        """With its margins."""
         weights, gap = (
             plans * self.weight[:, None],
-            np.minimum(self.gap, (self.gap - MARGIN * self.sd).clip(0)),
+            np.minimum(self.gap, (self.gap - margins.gain * self.sd).clip(0)),
         )
-        return np.asarray(margin * self.sd_of(weights) - (weights * gap).sum((-2, -1)))
+        return np.asarray(margins.loss * self.sd_of(weights) - (weights * gap).sum((-2, -1)))
 
     @cached_property
     def _is_home(self) -> Flags:

@@ -12,7 +12,7 @@ from turnout.config.application import Application
 from turnout.domain.cells import UNSEEN, UNSEEN_PART, Kind, tools_of
 from turnout.domain.learning_rows import Demand
 from turnout.domain.tally import Counts, read
-from turnout.learning.allocation import Problem, margin_at
+from turnout.learning.allocation import Problem, margins_at
 from turnout.learning.arrays import Flags, Floats, Indices
 from turnout.learning.costs import Costs
 from turnout.learning.posterior import Posterior
@@ -71,13 +71,13 @@ class Planner:
         at_home = self.gaps.mean[self.cell, problem.home]
         allowance = allowance / max(routed, 1e-9) + float(self.weight @ np.minimum(at_home, 0))
         pairs, audits = self.tables.pairs.pairs.sum(), self.tables.pairs.audits.sum()
-        margin = margin_at(floor, self.tables.decided.ratings.sum(), pairs - audits, audits)
-        shares = problem.solve(allowance, margin)
+        margins = margins_at(floor, self.tables.decided.ratings.sum(), pairs - audits, audits)
+        shares = problem.solve(allowance, margins)
         most = 1 - least_baseline(self.application) * self.limits.rated
         shares[:, 1:] *= np.minimum(1, most / (shares[:, 1:].sum(1, keepdims=True) + 1e-12))
         shares[:, 0] = 1 - shares[:, 1:].sum(1)
         saving = routed * (1 - float(self.weight @ (shares * problem.cost).sum(1)))
-        return Allocation(shares, saving, allowance, margin)
+        return Allocation(shares, saving, allowance, margins.loss)
 
     def overall(self, shares: Floats) -> dict[str, float]:
         return dict(zip(self.tables.models, (self.weight @ shares).tolist(), strict=True))
