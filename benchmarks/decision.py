@@ -8,6 +8,7 @@ import random
 import statistics
 import time
 import tracemalloc
+from collections.abc import Callable
 from pathlib import Path
 
 from turnout.config.document import Document
@@ -16,8 +17,12 @@ from turnout.config.semantics import HASHED_NGRAMS
 from turnout.config.settings import Settings
 from turnout.domain.events import Usage
 from turnout.domain.facts import Ask, Caller
+from turnout.domain.ids import DEFAULT_APPLICATION
+from turnout.domain.sites import MAX_SITES
 from turnout.routing.decision import Decision
 from turnout_lab.replay.loop import Loop
+
+Requests = Callable[[random.Random, int], tuple[Ask, Caller]]
 
 MODELS, INTENTS, DECISIONS = 10, 20, 1500
 _WORDS = (
@@ -66,17 +71,33 @@ def _conditions(n: int) -> list[dict]:
     ]
 
 
+def _text(rng: random.Random, chars: int) -> str:
+    return " ".join(rng.choices(_WORDS, k=chars // 3))[:chars]
+
+
 def request(rng: random.Random, chars: int) -> tuple[Ask, Caller]:
-    prompt = " ".join(rng.choices(_WORDS, k=chars // 3))[:chars]
     caller = Caller(intent=f"intent-{rng.randrange(INTENTS)}", user_id=str(rng.random()))
-    return Ask(user_turns=(prompt,), input_tokens=chars // 4), caller
+    return Ask(user_turns=(_text(rng, chars),), input_tokens=chars // 4), caller
+
+
+def call_sites(count: int) -> Requests:
+    """Templates of 300 characters. Beside a long prompt, each has a new 20 KB document in its middle."""
+    wording = random.Random("templates")
+    templates = [(_text(wording, 200), _text(wording, 100)) for _ in range(count)]
+
+    def templated(rng: random.Random, chars: int) -> tuple[Ask, Caller]:
+        system = f"\n{_text(rng, 20480 if chars > 100 else 0)}\n".join(rng.choice(templates))
+        ask = Ask(user_turns=(_text(rng, chars),), system=system, input_tokens=(chars + len(system)) // 4)
+        return ask, Caller(user_id=str(rng.random()))
+
+    return templated
 
 
 def decide(loop: Loop, asked: tuple[Ask, Caller]) -> Decision:
     return loop.router.decide(*asked, loop.now_ms, loop.nonce())
 
 
-def after_history(config: Config, requests: int) -> Loop:
+def after_history(config: Config, requests: int, request: Requests = request) -> Loop:
     loop, rng = Loop(config, 0), random.Random(0)
     for _ in range(requests):
         event = decide(loop, request(rng, 100)).event
@@ -84,11 +105,13 @@ def after_history(config: Config, requests: int) -> Loop:
         if rng.random() < 0.2:
             loop.signal(event.id, "quality_score", rng.choice([1, 1, 1, -1]))
         loop.now_ms += 10_000
+        for application in loop.router.sites.due():
+            loop.find_sites(application)
     loop.update()
     return loop
 
 
-def row(name: str, loop: Loop, chars: int) -> str:
+def row(name: str, loop: Loop, chars: int, request: Requests = request) -> str:
     rng, times_ms = random.Random(name), []
     for _ in range(DECISIONS):
         asked, began = request(rng, chars), time.perf_counter()
@@ -116,6 +139,10 @@ def main() -> None:
     print(row("Ten times the prompt", after_history(usual, 2000), 20480))
     print(row("Ten times the rules", after_history(config_with(2000, HASHED_NGRAMS), 2000), 2048))
     print(row("Ten times the history", after_history(usual, 20_000), 2048))
+    templated = call_sites(MAX_SITES)
+    loop = after_history(usual, 4000, templated)
+    found = len(loop.shared.control.of(DEFAULT_APPLICATION).sites.by_id)
+    print(row(f"{found} call sites, and a 20 KB system prompt that is new each time", loop, 2048, templated))
     if encoder:
         print(row("With the sentence encoder", after_history(config_with(200, encoder), 2000), 2048))
 

@@ -48,6 +48,7 @@ class LengthBounds(Section):
 class Condition(Section):
     """Every test that is given must pass."""
 
+    kind: SomeNames | None = None
     intent: SomeNames | None = None
     prompt_length_chars: LengthBounds | None = None
     contains_keywords: SomeNames | None = None

@@ -3,13 +3,14 @@
 import math
 from collections.abc import Sequence
 
+from turnout.domain.cells import side_of
 from turnout.domain.events import Outcome, RequestEvent
 from turnout.domain.learning_rows import SUCCESS, AllFirings, Firings, Lengths
 from turnout.domain.names import label_key
 from turnout.domain.tally import Counts, row
 from turnout.feedback.episode import mean_rating
 from turnout.feedback.trace import Step
-from turnout.rules.induced import LEARNED
+from turnout.rules.induced import learned_prefix
 
 BASELINE = ""
 """In the place of a model's name: the baseline, on the requests of a rule."""
@@ -38,7 +39,9 @@ def rule_evidence(outcome: Outcome, steps: Sequence[Step]) -> Counts:
         intent = label_key(situation.intent)
         if situation.suggested_by != "rule" and (rated or not on_baseline):
             firings = Firings(int(not on_baseline), rated, successes)
-            counts |= row(firings, LEARNED + intent, BASELINE if on_baseline else model)
+            for side in {"", side_of(situation)}:
+                prefix = learned_prefix(intent, situation.site, side)
+                counts |= row(firings, prefix, BASELINE if on_baseline else model)
     return counts | row(AllFirings(1, rated, successes)) if counts else counts
 
 

@@ -8,13 +8,16 @@ from typing import NamedTuple
 from zlib import crc32
 
 from cachetools import LRUCache
+from msgspec.structs import replace
 
 from turnout.domain.cells import side_of
 from turnout.domain.events import RequestEvent
 from turnout.domain.facts import Ask
 from turnout.domain.ids import Keyring
+from turnout.domain.names import label_key
 from turnout.domain.sites import MAX_SITES, Site
 from turnout.domain.times import DAY_MS
+from turnout.rules.kinds import sided
 from turnout.semantics.marks import SYSTEM_CHARS, Marker, Marks
 from turnout.semantics.reading import Reading
 from turnout.semantics.site_search import Sample, new_sites
@@ -38,8 +41,8 @@ _UNPLACED_WEIGHT = 8
 class Seen(NamedTuple):
     sample: Sample
     trace_id: str
-    intent: str
-    side: str
+    half: str
+    """The id of its harder or easier half, if its words put it in one."""
 
 
 class _Recent:
@@ -60,12 +63,18 @@ class Search(NamedTuple):
     idle: Sequence[str]
     """The sites that may give way, the longest idle first."""
     absent: Marks
+    of_rows: bool
+    """Whether the samples are graded rows, which do not say what tools or schema their requests have."""
     keyring: Keyring
     now_ms: int
 
     def run(self, command_id: str) -> FoundSites | None:
         known, digest = self.sites.by_id, partial(self.keyring.digest, "site", self.application)
         found = new_sites(self.samples, list(known.values()), self.absent, digest, self.now_ms)
+        if self.of_rows:
+            found = [
+                replace(site, usual=tuple(sorted({*site.usual} - {*self.absent.tolist()}))) for site in found
+            ]
         needed = {site.within for site in (*known.values(), *found)}
         spare = [site_id for site_id in self.idle if site_id not in needed]
         found = found[: MAX_SITES - len(known) + len(spare)]
@@ -110,15 +119,22 @@ class CallSites:
     def sample(self, ask: Ask, reading: Reading) -> Sample:
         return Sample(self._marker.marks(ask), hash(ask.latest), reading.features, len(ask.latest))
 
+    def labels(self, ask: Ask, application: str) -> list[str]:
+        """The ids and names by which a rule can mean this request's site."""
+        site = self.tree(application).place(self._marker.marks(ask))
+        return self._shared.control.of(application).sites.labels(site)
+
     def note(self, ask: Ask, sample: Sample, site: str, event: RequestEvent, now_ms: int) -> None:
         recent = self._recent.get(event.application)
         if recent is None:
             recent = self._recent[event.application] = _Recent(now_ms)
         if site:
             recent.used_ms[site] = now_ms
-        if ask.first_answer is not None and not self._follows_examples(ask, sample, event.application):
+        is_later = ask.first_answer is not None and not self._follows_examples(ask, sample, event.application)
+        if is_later or ask.bound_model:
             return
-        recent.seen.append(Seen(sample, event.id, event.situation.intent, side_of(event.situation)))
+        whole, side = event.situation.site or label_key(event.situation.intent), side_of(event.situation)
+        recent.seen.append(Seen(sample, event.id, side and sided(whole, side)))
         recent.marks += len(sample.marks)
         while len(recent.seen) > self._room * MAX_RECENT or recent.marks > self._room * MAX_MARKS:
             recent.marks -= len(recent.seen.popleft().sample.marks)
@@ -142,11 +158,12 @@ class CallSites:
         """Of the recent requests, or of a warm start's rows."""
         sites, recent = self._shared.control.of(application).sites, self._recent.get(application)
         idle = self._idle(sites, recent, now_ms) if recent else []
-        if not given:
-            given = [seen.sample for seen in self.seen(application)]
-            if recent:
-                recent.since_search = 0
-        return Search(application, given, sites, idle, self._marker.absent, self._keyring, now_ms)
+        if recent and not given:
+            recent.since_search = 0
+        samples = given or [seen.sample for seen in self.seen(application)]
+        return Search(
+            application, samples, sites, idle, self._marker.absent, bool(given), self._keyring, now_ms
+        )
 
     def _idle(self, sites: Sites, recent: _Recent, now_ms: int) -> list[str]:
         recent.used_ms = {

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import msgspec
 
 from turnout.config.application import Application
+from turnout.domain.cells import side_of
 from turnout.domain.events import Arm, RequestEvent, Stay
 from turnout.semantics.reading import Reading
 
@@ -32,6 +33,11 @@ class Explanation(msgspec.Struct, frozen=True, kw_only=True):
     rule_id: str | None
     intent: str
     task: str
+    kind: str | None
+    """The id of its call site."""
+    kind_name: str | None
+    side: str | None
+    """`harder` or `easier`, where its words say so."""
     intent_vector: dict[str, float]
     probabilities: dict[str, float]
     ineligible: dict[str, str]
@@ -47,6 +53,9 @@ class Decision(msgspec.Struct, frozen=True, kw_only=True):
     reading: Reading
     stay: Stay | None = None
     """To be emitted, so that other replicas keep the conversation on its model."""
+    site: str = ""
+    """Its call site, even where a header names its intent."""
+    site_name: str | None = None
 
     def explained(self) -> Explanation:
         event = self.event
@@ -58,6 +67,9 @@ class Decision(msgspec.Struct, frozen=True, kw_only=True):
             rule_id=event.situation.rule_id,
             intent=self.reading.intent,
             task=self.reading.task,
+            kind=self.site or None,
+            kind_name=self.site_name,
+            side=side_of(event.situation) or None,
             intent_vector=dict(
                 zip(("reasoning", "knowledge", "generation", "realtime"), event.situation.needs, strict=True)
             ),

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from turnout.config.application import Application
 from turnout.config.load import Config
+from turnout.domain.cells import side_of
 from turnout.domain.events import Arm, Forecast, RequestEvent, Situation, Stay
 from turnout.domain.facts import Ask, Caller
 from turnout.domain.ids import MAX_CLOCK_SKEW_MS, NO_SESSION, Keyring, session_beside, trace_parts
@@ -32,6 +33,7 @@ from turnout.routing.suggestion import Suggestion
 from turnout.routing.target import target_of
 from turnout.rules.in_force import written_rules
 from turnout.rules.keywords import Text
+from turnout.rules.kinds import sided, whole_of
 from turnout.rules.matching import Facts, Rulebook
 from turnout.semantics.reader import Reader
 from turnout.semantics.reading import Reading
@@ -101,7 +103,9 @@ class Router:
         region = label_key(caller.region) if caller.region else None
         sample = self.sites.sample(ask, reading)
         site = self.sites.tree(application.name).place(sample.marks)
-        facts = Facts(application.name, intent, len(ask.latest), Text(ask.latest), region)
+        facts = Facts(
+            application.name, intent, len(ask.latest), Text(ask.latest), region, steering.sites.labels(site)
+        )
         conversation = conversation_of(ask, caller, application.name, self._keyring, nonce)
         is_routing = steering.mode != "baseline" and not application.shadow_mode.enabled
         # While nothing is routed a conversation has a stay and an episode apart, and its own wait for it.
@@ -115,6 +119,8 @@ class Router:
         case = Case(
             ask, facts, reading, models, conversation, arm, now_ms, dry_run, "" if caller.intent else site
         )
+        if rules.rulebook.reads_sides:
+            case = _with_sides(case, policy)
 
         pin = pins.pin(case, rules, steering, escalated=shared.is_escalated(conversation.session, now_ms))
         suggestion = None if pin else rules.suggestion(case, policy.snapshot.rules)
@@ -161,6 +167,8 @@ class Router:
             fallback_chain=_fallback_chain(policy, choice, situation, models),
             ineligible=models.ineligible,
             reading=reading,
+            site=site,
+            site_name=steering.sites.names.get(site),
             stay=self._remember(case, event, stay_id, stay, policy) if lasts and not dry_run else None,
         )
 
@@ -168,6 +176,7 @@ class Router:
         """A pinned rule whose model has gone stays in the book, so that it refuses what it guards."""
         self._stored_rules = self._shared.control.rules
         self._rulebook = Rulebook(written_rules(self.config, self._stored_rules))
+        self.sites.in_rules = set(map(whole_of, self._rulebook.kinds))
         capabilities = (model.capability_keys for model in self.config.models.values())
         self._declared = self._rulebook.intents.union(map(label_key, self.reader.intents), *capabilities)
 
@@ -255,6 +264,14 @@ def _fallback_chain(
         chain = (*policy.ranking(situation), *models.able)
     usable = [name for name in dict.fromkeys(chain) if name in models.able and name != choice.model]
     return tuple(sorted(usable, key=lambda name: name not in models.healthy))
+
+
+def _with_sides(case: Case, policy: Policy) -> Case:
+    """For rules that name a half, such as `refunds:harder`."""
+    situation, facts = _situation(policy.application, case, None, None), case.facts
+    side = side_of(replace(situation, lean=policy.lean(situation)))
+    halves = [sided(label, side) for label in (*facts.kinds, facts.intent)] if side else []
+    return case._replace(facts=facts._replace(kinds=[*facts.kinds, *halves]))
 
 
 def _situation(

@@ -23,7 +23,14 @@ def induced_rules(application: Application) -> list[Rule]:
     ]
 
 
-def intent_rule(rule_id: str, intent: str, model: str, origin: Literal["induced", "learned"]) -> Rule:
+def learned_prefix(intent: str, site: str = "", side: str = "") -> str:
+    """A learned rule's id, but for its model."""
+    return LEARNED + ":".join(filter(None, (intent, site, side)))
+
+
+def intent_rule(
+    rule_id: str, intent: str, model: str, origin: Literal["induced", "learned"], kind: str = ""
+) -> Rule:
     # Not validated: with its prefix, an id may be longer than an operator's.
-    condition = Condition(intent=(intent,))
+    condition = Condition.model_construct(intent=(intent,), kind=(kind,) if kind else None)
     return Rule.model_construct(id=rule_id, condition=condition, action=Action(model=model), origin=origin)

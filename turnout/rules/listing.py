@@ -1,21 +1,23 @@
 """Every rule in force, as a person reads it: the operator's, the induced and the learned."""
 
 from collections.abc import Iterator, Sequence
+from operator import itemgetter
 from typing import Any, Literal, NamedTuple
 
 import msgspec
 
 from turnout.config.application import Application
 from turnout.config.rules import Rule
-from turnout.domain.names import label_key
 from turnout.domain.times import timestamp
 from turnout.policy.chances import Policy
 from turnout.policy.rule_states import RuleState, starting_state
 from turnout.policy.snapshot import Snapshot
-from turnout.rules.induced import LEARNED, induced_rules, intent_rule
+from turnout.rules.induced import induced_rules, intent_rule, learned_prefix
+from turnout.rules.kinds import sided
+from turnout.rules.planned import planned
 
 MIN_LEARNED_SHARE = 0.15
-"""A model with less of an intent's requests than this is only being explored."""
+"""A model with less of a kind's requests than this is only being explored."""
 
 
 class RuleStats(msgspec.Struct, frozen=True, kw_only=True):
@@ -90,9 +92,12 @@ def list_rules(rules: Sequence[Rule], application: Application, snapshot: Snapsh
 
 
 def _learned(application: Application, snapshot: Snapshot) -> Iterator[ListedRule]:
-    for intent, mix in sorted(Policy(snapshot, application).table().items()):
+    for intent, site, side, mix, _ in sorted(planned(Policy(snapshot, application)), key=itemgetter(0, 1, 2)):
+        kind = sided(site or intent, side) if site or side else ""
         for model, share in sorted(mix.items(), key=lambda entry: -entry[1]):
             if share >= MIN_LEARNED_SHARE:
-                rule_id = f"{LEARNED}{label_key(intent)}:{model}"
+                rule_id = f"{learned_prefix(intent, site, side)}:{model}"
                 standing = snapshot.rules.states.get(rule_id, RuleState())
-                yield ListedRule(intent_rule(rule_id, intent, model, "learned"), standing, round(share, 3))
+                yield ListedRule(
+                    intent_rule(rule_id, intent, model, "learned", kind), standing, round(share, 3)
+                )

@@ -1,12 +1,13 @@
 """Finds the operator's rules that match a request, in their order of priority."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from turnout.config.rules import Condition, Rule
 from turnout.domain.names import label_key
 from turnout.rules.in_force import lineage_of
 from turnout.rules.keywords import Keywords, Text
+from turnout.rules.kinds import kinds_named, whole_of
 
 
 class Facts(NamedTuple):
@@ -17,6 +18,8 @@ class Facts(NamedTuple):
     chars: int
     text: Text
     region: str | None
+    kinds: Collection[str] = ()
+    """Every label that the request answers to: see `rules.kinds`."""
 
 
 class Rulebook:
@@ -24,6 +27,8 @@ class Rulebook:
         self.by_id = by_id = {rule.id: rule for rule in rules}
         self.rates = {rule.id: rule.rate_limit for rule in rules if rule.rate_limit}
         self.intents = {label_key(intent) for rule in rules for intent in rule.condition.intent or ()}
+        self.kinds = {label for rule in rules for label in kinds_named(rule)}
+        self.reads_sides = any(whole_of(label) != label for label in self.kinds)
         tests = {rule.id: _Test(rule.condition) for rule in rules}
         positions = {rule.id: index for index, rule in enumerate(rules)}
         lineages = [lineage for rule in rules if (lineage := lineage_of(rule, by_id))]
@@ -47,6 +52,7 @@ class _Test:
     def __init__(self, condition: Condition) -> None:
         self._applications = condition.application and frozenset(condition.application)
         self._intents = condition.intent and frozenset(map(label_key, condition.intent))
+        self._kinds = condition.kind and frozenset(map(label_key, condition.kind))
         self._regions = condition.region and frozenset(map(label_key, condition.region))
         self._length = condition.prompt_length_chars
         self._keywords = Keywords(condition.contains_keywords) if condition.contains_keywords else None
@@ -56,6 +62,8 @@ class _Test:
         if self._applications and facts.application not in self._applications:
             return False
         if self._intents and facts.intent not in self._intents:
+            return False
+        if self._kinds and self._kinds.isdisjoint(facts.kinds):
             return False
         if self._regions and facts.region not in self._regions:
             return False
@@ -68,10 +76,10 @@ class _Test:
 
 
 def _priority(lineage: list[Rule], positions: Mapping[str, int]) -> tuple[int, list[int]]:
-    """Intent, keywords, length, region, then the order of the list, where a child goes before its parent."""
+    """Kind, intent, keywords, length, region, then the list's order, with a child before its parent."""
     conditions = [rule.condition for rule in lineage]
     tested = [
         any(getattr(condition, name) for condition in conditions)
-        for name in ("intent", "contains_keywords", "prompt_length_chars", "region")
+        for name in ("kind", "intent", "contains_keywords", "prompt_length_chars", "region")
     ]
     return [*tested, True].index(True), [*(positions[rule.id] for rule in lineage), len(positions)]

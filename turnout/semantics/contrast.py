@@ -22,7 +22,7 @@ def stand_out(
 ) -> NDArray[np.bool_]:
     """`groups` has a row for each group, and a column for each question. No question is given twice."""
     n, k = len(chars), groups.sum(axis=1)
-    testable = (k >= FEWEST) & (n - k >= FEWEST)
+    testable: NDArray[np.bool_] = (k >= FEWEST) & (n - k >= FEWEST)
     if not testable.any():
         return testable
     members, k = groups[testable].astype(np.float64), k[testable]

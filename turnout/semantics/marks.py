@@ -8,6 +8,7 @@ import hashlib
 import re
 from enum import IntEnum
 from functools import lru_cache
+from itertools import count
 
 import numpy as np
 from numpy.typing import NDArray
@@ -50,7 +51,7 @@ class Source(IntEnum):
     MESSAGE = 3
 
     def among(self, marks: Marks) -> Marks:
-        return marks[marks >> _SOURCE_SHIFT == self.value]
+        return marks.compress(marks >> _SOURCE_SHIFT == self.value)
 
 
 class Marker:
@@ -59,9 +60,11 @@ class Marker:
         is_letter = np.char.isalpha(np.arange(1 << 16, dtype="<u4").view("<U1"))
         self._letters = (np.frombuffer(stream, dtype="<u4", count=1 << 16) | 1) * is_letter
         self._key = stream[-32:]
-        self._calendar = np.sort(self._words(_CALENDAR)[0])
-        self._may_be_calendar = np.zeros(1 << 16, dtype=np.bool_)
-        self._may_be_calendar[self._calendar >> 16] = True
+        calendar = set(self._words(_CALENDAR)[0].tolist())
+        self._slots = next(n for n in count(1024) if len({word % n for word in calendar}) == len(calendar))
+        self._calendar = np.zeros(self._slots, dtype=np.uint32)
+        """A hash table in which no two of those words collide."""
+        self._calendar[[word % self._slots for word in calendar]] = list(calendar)
         self._of_system = lru_cache(maxsize=128)(self._of_text)
         self._of_names = lru_cache(maxsize=128)(self._of_each)
         self.absent = np.concatenate([self._of_each((), Source.SCHEMA), self._of_each((), Source.TOOLS)])
@@ -92,11 +95,8 @@ class Marker:
             return _EDGE[:0]
         text = text.lower()
         words, starts = self._words(text)
-        kept = ~self._may_be_calendar.take(words >> 16)
-        if not kept.all():
-            doubtful = words[~kept]
-            kept[~kept] = self._calendar.take(self._calendar.searchsorted(doubtful), mode="clip") != doubtful
-            words, starts = words[kept], starts[kept]
+        kept = self._calendar.take(words % self._slots) != words
+        words, starts = words[kept], starts[kept]
         if not len(words):
             return words
         words = np.concatenate([_EDGE, words ^ words >> 15, _EDGE])
@@ -117,8 +117,10 @@ class Marker:
             wide = points >= _FIRST_WIDE
             begins |= is_letter[1:] & (wide[1:] | wide[:-1])
         starts = begins.nonzero()[0]
-        sums = np.add.reduceat(letters[1:] * _POWERS[: len(begins)], starts, dtype=np.uint32)
-        return sums * _INVERSE_POWERS.take(starts), starts
+        sums = (letters * _POWERS[: len(letters)]).cumsum(dtype=np.uint32)
+        before = np.concatenate([sums.take(starts), sums[-1:]])
+        words: Marks = (before[1:] - before[:-1]) * _INVERSE_POWERS.take(starts)
+        return words, starts
 
 
 def _from(source: Source, hashes: Marks) -> Marks:

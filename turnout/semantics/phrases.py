@@ -1,14 +1,17 @@
 """What recurs in some texts: their marks, grouped into phrases by which of the texts have them."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from turnout.semantics.marks import Marks
 
 MAX_PHRASES = 500
 NEARLY_ALL = 0.9
+RUN, DRIFT_WORDS = 4, 8
+"""A mark counts if it is in a run of more than `RUN`, or if its place varies by at most `DRIFT_WORDS`."""
 
 
 class Phrases:
@@ -26,25 +29,40 @@ class Phrases:
         places, owners, starts = places[once], owners[once], is_new[once].nonzero()[0]
         marks, counts = flat[places[starts]], np.diff(starts, append=len(places))
 
-        is_fixed = np.zeros(len(flat) + 1, dtype=np.bool_)
-        is_fixed[places] = np.repeat(counts >= NEARLY_ALL * len(texts), counts)
-        by_fixed = np.add.reduceat(is_fixed[places - 1] | is_fixed[places + 1], starts, dtype=np.intp)
-        offsets = np.add.reduceat(places - (lengths.cumsum() - lengths)[owners], starts) / counts
-        tickets = np.random.default_rng(0).integers(1 << 50, size=len(texts))
-        recurs = (counts > 1).nonzero()[0]
+        tickets = np.random.default_rng(0).integers(1, 1 << 50, size=len(texts))
+        signatures = np.add.reduceat(tickets[owners], starts)
+
+        def mean(values: ArrayLike) -> NDArray[np.float64]:
+            return np.asarray(np.add.reduceat(values, starts, dtype=np.float64) / counts)
+
+        def near(by_mark: NDArray[Any], distance: int) -> NDArray[Any]:
+            """At each place, the values of the marks that lie this far before and after it."""
+            laid_out = np.zeros(len(flat) + distance, dtype=by_mark.dtype)
+            laid_out[places] = np.repeat(by_mark, counts)
+            return np.stack([laid_out[places - distance], laid_out[places + distance]])
+
+        # Long documents share many turns of speech, which lie anywhere and in no run.
+        from_end = lengths.cumsum()[owners] - places
+        from_start = lengths[owners] - from_end
+        offsets = mean(from_start)
+        spread = np.minimum(mean(from_start**2) - offsets**2, mean(from_end**2) - mean(from_end) ** 2)
+        in_run = (near(signatures, RUN) == np.repeat(signatures, counts)).any(axis=0)
+        settled = (spread <= DRIFT_WORDS**2) | (mean(in_run) >= NEARLY_ALL)
+        is_fixed = settled & (counts >= NEARLY_ALL * len(texts))
+        by_fixed = mean(near(is_fixed, 1).any(axis=0)) >= NEARLY_ALL
+
+        recurs = ((counts > 1) & (settled | by_fixed)).nonzero()[0]
         _, firsts, phrase_of, sizes = np.unique(
-            np.add.reduceat(tickets[owners], starts)[recurs],
-            return_index=True,
-            return_inverse=True,
-            return_counts=True,
+            signatures[recurs], return_index=True, return_inverse=True, return_counts=True
         )
-        in_slot = np.bincount(phrase_of, (by_fixed >= NEARLY_ALL * counts)[recurs], len(sizes)) > 0
+        in_slot = np.bincount(phrase_of, by_fixed[recurs], len(sizes)) > 0
         position = np.full(len(sizes), np.inf)
         np.minimum.at(position, phrase_of, offsets[recurs])
         firsts = recurs[firsts]
         kept = np.argsort(-counts[firsts] * (sizes + 3 * in_slot) ** 2, kind="stable")[:MAX_PHRASES]
 
-        self._marks, self._phrase_of, self._kept = marks[recurs], phrase_of, kept
+        self._marks: Marks = marks[recurs]
+        self._phrase_of, self._kept = phrase_of, kept
         self.texts = np.zeros((len(kept), len(texts)), dtype=np.bool_)
         """Whether each text has it."""
         for row, first in zip(self.texts, firsts[kept], strict=True):
@@ -52,7 +70,7 @@ class Phrases:
         self.count: NDArray[np.intp] = counts[firsts[kept]]
         self.position = position[kept]
         """How many words come before it."""
-        self.fixed = int(sizes[counts[firsts] >= NEARLY_ALL * len(texts)].sum())
+        self.fixed = int(is_fixed.sum())
         """How many marks nearly all the texts have."""
         weights = self.texts.astype(np.float32)
         self.inside = weights @ weights.T >= NEARLY_ALL * self.count[:, None]

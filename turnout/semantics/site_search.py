@@ -15,7 +15,9 @@ from turnout.semantics.site_tree import LEAST_TOOL_OVERLAP, Rivals, has
 
 LEAST_SHARE = 0.004
 """Of the sample. A site also needs `FEWEST` requests."""
-KEPT_MARKS = 64
+KEPT_MARKS, USUAL_MARKS = 32, 128
+USUAL_SHARE = 0.75
+"""The tools or the schema that this share of a site's requests have are its own, and make no part of it."""
 MAX_DEPTH = 5
 SHORT_TEMPLATE = 6
 """With fewer marks, what opens many longer prompts is a habit, such as "You are a"."""
@@ -123,21 +125,25 @@ class _Level:
         if basis != "tools" and len(marks) > KEPT_MARKS:
             own = find.own[: KEPT_MARKS // 2]
             marks = np.union1d(own, np.setdiff1d(marks, own)[: KEPT_MARKS - len(own)])
+        rows, source = find.rows[:64], _SOURCES[basis]
         found, counts = np.unique(
-            np.concatenate([np.unique(row.ordered) for row in find.rows[:64]]), return_counts=True
+            np.concatenate([np.unique(row.ordered) for row in rows]), return_counts=True
         )
-        common = np.setdiff1d(found[counts >= NEARLY_ALL * len(find.rows[:64])], marks)
-        lacking = (~has(found, _SOURCES[basis].among(self._known))).sum()
-        is_beside = basis != "filled_in" and lacking >= (1 if basis in ("schema", "tools") else 3)
-        if basis == "tools":
-            is_beside = len(Source.TOOLS.among(self._known)) > 0
+        common = np.setdiff1d(found[counts >= NEARLY_ALL * len(rows)], Source.TOOLS.among(found))
+        tools = _sets_of(Source.TOOLS, rows)
+        typical = _typical(tools)
+        if sum(_overlap(each, typical) for each in tools) >= USUAL_SHARE * len(rows):
+            common = np.union1d(common, np.array(list(typical), dtype=np.uint32))
+        common, known = np.setdiff1d(common, marks), source.among(self._known)
+        if basis in ("schema", "tools"):
+            is_beside = len(known) > 0
+        else:
+            is_beside = basis != "filled_in" and bool((~has(found, known)).sum() >= 3)
         return Site(
             id=f"s{digest(self.id, basis, str(marks.tolist()))[:7]}",
             basis=basis,
             marks=tuple(marks.tolist()),
-            usual=tuple(
-                mark for source in Source for mark in source.among(common)[: 2 * KEPT_MARKS].tolist()
-            ),
+            usual=tuple(mark for source in Source for mark in source.among(common)[:USUAL_MARKS].tolist()),
             within=self.id,
             parent=self._site.parent if self._site and is_beside else self.id,
             founded_ms=now_ms,
@@ -171,10 +177,10 @@ class _Level:
     def _sets(self, source: Source, free: Mask) -> Iterator[_Find]:
         """Requests with much the same tools, or with the same schema, around the commonest sets."""
         rows = [self._rows[index] for index in free.nonzero()[0]]
-        sets = [frozenset(source.among(row.ordered).tolist()) for row in rows]
+        sets = _sets_of(source, rows)
         usual = frozenset(source.among(self._known if self._site else self._absent).tolist())
         left = Counter(each for each in sets if not _overlap(each, usual))
-        clusters = []
+        clusters: list[dict[frozenset[int], int]] = []
         while left and len(clusters) < 8 * MAX_VARIANTS:
             commonest = max(left, key=left.__getitem__)
             clusters.append({each: left.pop(each) for each in list(left) if _overlap(each, commonest)})
@@ -182,12 +188,20 @@ class _Level:
             return
         for cluster in clusters:
             members = [index for index, each in enumerate(sets) if each in cluster]
-            if len(members) >= self._least and (usual or len(members) < len(self._rows)):
-                counts = Counter(mark for index in members for mark in sets[index])
-                most = sorted(mark for mark, count in counts.items() if 2 * count >= len(members))
-                marks = np.array(most, dtype=np.uint32)
-                if most and not _overlap(frozenset(most), usual):
-                    yield _Find(marks, marks, [rows[index] for index in members])
+            typical = _typical([sets[index] for index in members])
+            is_usual = _overlap(typical, usual) if usual else len(members) >= USUAL_SHARE * len(rows)
+            if len(members) >= self._least and typical and not is_usual:
+                marks = np.array(sorted(typical), dtype=np.uint32)
+                yield _Find(marks, marks, [rows[index] for index in members])
+
+
+def _sets_of(source: Source, rows: Sequence[_Row]) -> list[frozenset[int]]:
+    return [frozenset(source.among(row.ordered).tolist()) for row in rows]
+
+
+def _typical(sets: Sequence[frozenset[int]]) -> frozenset[int]:
+    counts = Counter(mark for each in sets for mark in each)
+    return frozenset(mark for mark, count in counts.items() if 2 * count > len(sets))
 
 
 def _overlap(one: frozenset[int], other: frozenset[int]) -> bool:
@@ -206,7 +220,13 @@ def _templates(phrases: Phrases, lengths: NDArray[np.intp] | None) -> NDArray[np
         for phrase in (~is_passage & ((phrases.own >= SHORT_TEMPLATE) | is_most)).nonzero()[0]:
             longer = narrower[:, phrase] & (phrases.own >= phrases.own[phrase])
             is_template[phrase] = 2 * phrases.texts[longer].any(axis=0).sum() < phrases.count[phrase]
-    widest = (is_template & ~(narrower @ is_template)).nonzero()[0]
+    is_template &= ~(narrower @ is_template)
+    for phrase in (is_template & (phrases.own >= DOCUMENT_TIMES * PASSAGE)).nonzero()[0]:
+        around = is_template & is_passage & (phrases.position < phrases.position[phrase])
+        around &= DOCUMENT_TIMES * phrases.own <= phrases.own[phrase]
+        filled_in = phrases.texts[around].any(axis=0) & phrases.texts[phrase]
+        is_template[phrase] = 2 * filled_in.sum() < phrases.count[phrase]
+    widest: NDArray[np.intp] = is_template.nonzero()[0]
     return widest[np.lexsort((-phrases.count[widest], phrases.position[widest], ~is_passage[widest]))]
 
 

@@ -38,7 +38,3 @@ class Sites(msgspec.Struct, frozen=True, kw_only=True):
         """The ids and names by which a rule can mean a request of this site."""
         lineage = self.lineage(site_id)
         return [*lineage, *(self.names[each] for each in lineage if each in self.names)]
-
-    def id_of(self, label: str) -> str | None:
-        named = (site for site, name in self.names.items() if name == label)
-        return label if label in self.by_id else next(named, None)

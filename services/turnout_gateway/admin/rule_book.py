@@ -1,21 +1,30 @@
 """The rules in force, and changes to them that hold up against other replicas' changes."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+
+import structlog
 
 from turnout.config.application import Application
 from turnout.config.rules import Rule
+from turnout.domain.cells import Kind
 from turnout.domain.errors import Refused, Unavailable
+from turnout.domain.names import label_key
+from turnout.routing.router import Router
 from turnout.rules.editing import checked_edit
-from turnout.rules.in_force import rules_in_force
+from turnout.rules.in_force import rules_in_force, written_rules
+from turnout.rules.kinds import unknown_kinds
 from turnout.rules.listing import ListedRule, list_rules
 from turnout.state.commands import ChangeRules
 from turnout.state.shared import SharedState
 from turnout_gateway.admin.commands import Commands
 from turnout_gateway.runtime.config import ConfigInForce
 
+log = structlog.get_logger()
+
 MAX_TRIES = 5
+CHECK_SEC = 1
 
 
 @dataclass(frozen=True)
@@ -23,6 +32,30 @@ class RuleBook:
     config: ConfigInForce
     shared: SharedState
     commands: Commands
+    router: Router
+
+    async def keep_checking_kinds(self) -> None:
+        """A file may name a kind before it has been found and named, so that is only logged."""
+        checked, told = None, set[str]()
+        while True:
+            await asyncio.sleep(CHECK_SEC)
+            config, stored = self.config.current, self.shared.control.rules
+            if self.shared.is_current and checked != (config.rules, stored):
+                checked, problems = (
+                    (config.rules, stored),
+                    {*self._unknown_kinds(written_rules(config, stored))},
+                )
+                for problem in problems - told:
+                    log.warning("unknown_kind", problem=problem)
+                told = problems
+
+    def _unknown_kinds(self, rules: Iterable[Rule]) -> Iterator[str]:
+        sites, intents = [], {*map(label_key, self.router.reader.intents)}
+        for name in self.config.current.applications:
+            known = self.shared.control.of(name).sites
+            sites += [*known.names.values(), *known.by_id]
+            intents |= {Kind(*each.kind).intent for each in self.shared.snapshot(name).plan.kinds}
+        return unknown_kinds(rules, sites, sorted(intents - {""}))
 
     async def listed(self, application: Application) -> dict[str, ListedRule]:
         """By id, as they fare in one application."""
@@ -55,6 +88,8 @@ class RuleBook:
         With `new_in`, an id that is listed for that application is refused.
         """
         async with self.commands.changing:
+            for problem in self._unknown_kinds(filter(None, changes.values())):
+                raise Refused(f"condition.kind: {problem}", code="invalid_rule", field="condition.kind")
             for _ in range(MAX_TRIES):
                 control, stamp = self.shared.control, self.commands.stamp()
                 if new_in and (taken := changes.keys() & await self.listed(new_in)):

@@ -4,11 +4,13 @@ from typing import Annotated, Literal
 
 import msgspec
 
+from turnout.domain.cells import side_of
 from turnout.domain.errors import Refused
 from turnout.domain.events import Arm, Attempt, FusedSignal, Outcome, Status, Usage
 from turnout.domain.ids import Keyring, trace_id_in
+from turnout.state.sites import Sites
 from turnout_gateway.web.credentials import ADMIN
-from turnout_gateway.web.parts import TheTransport, part
+from turnout_gateway.web.parts import TheShared, TheTransport, part
 from turnout_gateway.web.typed import typed_router
 
 router = typed_router(ADMIN)
@@ -37,6 +39,11 @@ class ShownTrace(msgspec.Struct, frozen=True, kw_only=True):
     arm: Arm
     rule_id: str | None
     intent: str
+    kind: str | None
+    """The id of its call site, if that was known and no header named its intent."""
+    kind_name: str | None
+    side: str | None
+    """`harder` or `easier`, where its words said so."""
     key_name: str | None
     policy_version: int
     probabilities: dict[str, float]
@@ -55,7 +62,7 @@ class ShownTrace(msgspec.Struct, frozen=True, kw_only=True):
 
 @router.get("/api/v1/traces/{trace_id:path}")
 async def get_trace(
-    trace_id: str, keyring: Annotated[Keyring, part(Keyring)], transport: TheTransport
+    trace_id: str, keyring: Annotated[Keyring, part(Keyring)], transport: TheTransport, shared: TheShared
 ) -> ShownTrace:
     """The decision, the calls, the cost and the reward, for as long as feedback can join.
 
@@ -70,10 +77,10 @@ async def get_trace(
     if outcome is None:
         message = "there is no such trace: its request was refused, is too old, or has not been recorded yet"
         raise Refused(message, code="trace_not_found", status=404)
-    return _shown(outcome)
+    return _shown(outcome, shared.control.of(outcome.request.application).sites)
 
 
-def _shown(outcome: Outcome) -> ShownTrace:
+def _shown(outcome: Outcome, sites: Sites) -> ShownTrace:
     request, response = outcome.request, outcome.response
     return ShownTrace(
         trace_id=outcome.id,
@@ -87,6 +94,9 @@ def _shown(outcome: Outcome) -> ShownTrace:
         arm=request.arm,
         rule_id=request.situation.rule_id,
         intent=request.situation.intent,
+        kind=request.situation.site or None,
+        kind_name=sites.names.get(request.situation.site),
+        side=side_of(request.situation) or None,
         key_name=request.key_name or None,
         policy_version=request.policy_version,
         probabilities=request.probabilities,

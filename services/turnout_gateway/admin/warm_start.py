@@ -1,4 +1,4 @@
-"""Takes graded rows as starting evidence. Their text is read in memory, and only sums are stored."""
+"""Takes graded rows as starting evidence. Only sums and keyed marks are stored, and no text."""
 
 import asyncio
 import io
@@ -23,6 +23,7 @@ from turnout.state.shared import SharedState
 from turnout_gateway.admin.commands import Commands, TheCommands
 from turnout_gateway.admin.queries import KNOWN_QUERY
 from turnout_gateway.admin.scopes import OneApplication
+from turnout_gateway.admin.site_finder import SiteFinder
 from turnout_gateway.request.decider import Decider
 from turnout_gateway.web.credentials import ADMIN
 from turnout_gateway.web.parts import TheShared, part
@@ -65,6 +66,7 @@ async def warm_start(
     raw: Annotated[bytes, Depends(_LINES)],
     application: OneApplication,
     decider: Annotated[Decider, part(Decider)],
+    finder: Annotated[SiteFinder, part(SiteFinder)],
     shared: TheShared,
     commands: TheCommands,
 ) -> WarmStarted:
@@ -75,6 +77,9 @@ async def warm_start(
     if source not in known and len(known) >= MAX_WARM_STARTS:
         message = f"there may be at most {MAX_WARM_STARTS} warm starts; withdraw one, or join the files"
         raise Refused(message, code="too_many_warm_starts", status=409)
+    asks = [_ask(application, row) for row in rows if application.baseline in row.outcomes]
+    if asks:
+        await finder.find_in(application.name, asks)
     config, usable, situations = decider.config.current, [], []
     for row in rows:
         if situation := _situation(decider, application, row):
@@ -124,7 +129,7 @@ def _read(raw: bytes) -> Sequence[GradedRow]:
     rows, chars = [], 0
     for row in parse_rows(io.BufferedReader(io.BytesIO(raw)), "body"):
         rows.append(row)
-        chars += len(row.prompt)
+        chars += len(row.prompt) + len(row.system)
         if len(rows) > MAX_ROWS or chars > MAX_PROMPT_CHARS:
             message = (
                 f"a warm start is limited to {MAX_ROWS:,} rows and {MAX_PROMPT_CHARS >> 20} MB of prompts"
@@ -133,15 +138,20 @@ def _read(raw: bytes) -> Sequence[GradedRow]:
     return rows
 
 
+def _ask(application: Application, row: GradedRow) -> Ask:
+    return Ask(
+        model=f"{AUTO}:{application.name}",
+        user_turns=(row.prompt,),
+        system=row.system,
+        input_tokens=row.outcomes[application.baseline].input_tokens,
+    )
+
+
 def _situation(decider: Decider, application: Application, row: GradedRow) -> Situation | None:
     """What this gateway's intents and rules make of the prompt, if the row compares two models for it."""
     if application.baseline not in row.outcomes:
         return None
-    ask = Ask(
-        model=f"{AUTO}:{application.name}",
-        user_turns=(row.prompt,),
-        input_tokens=row.outcomes[application.baseline].input_tokens,
-    )
+    ask = _ask(application, row)
     ungraded = {name: "not graded" for name in application.models if name not in row.outcomes}
     with suppress(Refused):
         situation = decider.router.decide(

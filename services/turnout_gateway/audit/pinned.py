@@ -50,11 +50,12 @@ class PinnedTurns:
         if not any(rule.pinned for rule in rulebook.by_id.values()):
             return False
         region = label_key(caller.region) if caller.region else None
+        kinds = self.router.sites.labels(ask, application.name) if rulebook.kinds else ()
         for text in ask.user_turns or ("",):
             intent = label_key(caller.intent or "")
             if not intent and rulebook.intents:
                 intent = label_key(self.router.reader.read(Ask(user_turns=(text,)), None, now_ms).task)
-            facts = Facts(application.name, intent, len(text), Text(text), region)
+            facts = Facts(application.name, intent, len(text), Text(text), region, kinds)
             if any(rulebook.matching(facts, pinned=True)):
                 return True
         return False

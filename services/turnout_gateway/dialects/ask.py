@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from turnout.domain.facts import Ask
-from turnout_gateway.dialects.form import Prompt, ToolCall, ToolResult, Turn, text_of
+from turnout_gateway.dialects.form import Format, Prompt, ToolCall, ToolResult, Turn, text_of
 from turnout_gateway.dialects.marks import origin_of
 from turnout_gateway.dialects.tokens import prompt_tokens
 
@@ -25,6 +25,8 @@ def ask_of(prompt: Prompt, model: str, models: Collection[str]) -> Ask:
         model=model,
         user_turns=tuple(user_turns),
         system="\n".join(system),
+        tools=tuple(tool.name for tool in prompt.tools),
+        schema=_schema_text(prompt.format) if prompt.format else "",
         first_answer=first_answer,
         input_tokens=tokens.whole,
         opening_tokens=tokens.opening,
@@ -40,6 +42,12 @@ def ask_of(prompt: Prompt, model: str, models: Collection[str]) -> Ask:
 
 def _calls_text(turn: Turn) -> str:
     return "\n".join(f"{call.id} {call.name} {call.arguments}" for call in turn.having(ToolCall))
+
+
+def _schema_text(wanted: Format) -> str:
+    """Only names, since descriptions and lists of choices are often filled in."""
+    fields = (wanted.schema or {}).get("properties")
+    return " ".join([wanted.name, *sorted(fields if isinstance(fields, dict) else ())])
 
 
 def _requirements(prompt: Prompt) -> frozenset[str]:
