@@ -7,11 +7,13 @@
 
 A model with no script answers "Answer from <model>." Given a price list, the provider keeps its own `bill`.
 With `Script(usage=COUNTED)` it counts the prompt itself, and the models in `caching` cache its beginning.
+A model in `strict` refuses what the real provider would, and through Messages caches only what is marked.
 """
 
 import asyncio
 import json
 import threading
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
@@ -19,6 +21,7 @@ from decimal import Decimal
 from aiohttp import web
 
 from tests.support.provider_cache import PromptCache
+from tests.support.provider_rules import House, Rejected, check
 from tests.support.provider_wire import WIRES, error
 
 PATHS = {
@@ -51,9 +54,11 @@ class Price:
     input: int | Decimal
     output: int | Decimal
     cached: int | Decimal | None = None
+    cache_write: int | Decimal | None = None
 
     def of(self, tokens):
-        read = (tokens.input - tokens.cached) * self.input
+        read = (tokens.input - tokens.cached - tokens.cache_write) * self.input
+        read += tokens.cache_write * (self.input if self.cache_write is None else self.cache_write)
         reread = tokens.cached * (self.input if self.cached is None else self.cached)
         return Decimal(read + reread + tokens.output * self.output) / 1_000_000
 
@@ -109,6 +114,8 @@ class Received:
     body: dict
     billed: Tokens | None = None
     """Set once a 200 has begun."""
+    rejected: str | None = None
+    """Why a strict model refused it."""
     sent_bytes: int = 0
     finished: threading.Event = field(default_factory=threading.Event)
     hung_up: threading.Event = field(default_factory=threading.Event)
@@ -120,7 +127,11 @@ class Received:
 
 
 class Provider:
-    def __init__(self, prices: dict[str, Price] | None = None, caching=()):
+    def __init__(
+        self, prices: dict[str, Price] | None = None, caching=(), strict: dict[str, House] | None = None
+    ):
+        self.strict = strict or {}
+        self._stored = defaultdict(set)
         self.prices = prices or {}
         self._cache = PromptCache(caching)
         self.received: list[Received] = []
@@ -134,6 +145,7 @@ class Provider:
         self.received.clear()
         self._scripts.clear()
         self._cache.clear()
+        self._stored.clear()
 
     def endpoint(self, api="chat"):
         return self.url + PATHS[api]
@@ -145,6 +157,10 @@ class Provider:
         """The dollars owed for the answered requests whose body holds `marker`."""
         calls = [call for call in self.received if call.billed and marker.encode() in call.raw]
         return float(sum(self.prices[call.model].of(call.billed) for call in calls))
+
+    @property
+    def rejections(self):
+        return [f"{request.model}: {request.rejected}" for request in self.received if request.rejected]
 
     @property
     def models_called(self):
@@ -176,6 +192,12 @@ class Provider:
         self.url = f"http://127.0.0.1:{self.port}/v1"
 
     def _next_script(self, received):
+        if house := self.strict.get(received.model):
+            try:
+                check(received.api, received.body, house, self._stored[received.model])
+            except Rejected as rejected:
+                received.rejected = str(rejected)
+                return Script(status=rejected.status, message=received.rejected)
         queue = self._scripts.get(received.model) or [Script()]
         script = queue.pop(0) if len(queue) > 1 else queue[0]
         script = script(received) if callable(script) else script
@@ -210,8 +232,12 @@ class Provider:
         response.headers.update(script.headers)
         if not streamed and script.fault in ("reset", "stall"):
             return await _break(request, response, script.fault)
+        house = self.strict.get(received.model)
         if script.status == 200:
-            if script.usage is COUNTED:
+            if script.usage is COUNTED and house and received.api == "messages":
+                tokens, cached, written = self._cache.read_marked(received.body)
+                script = replace(script, usage=Tokens(input=tokens, cached=cached, cache_write=written))
+            elif script.usage is COUNTED:
                 tokens, cached = self._cache.read(received.body, f"resp_{serial}")
                 script = replace(script, usage=replace(COUNTED, input=tokens, cached=cached))
             received.billed = script.usage
@@ -225,7 +251,9 @@ class Provider:
                     await asyncio.sleep(0.001)
             received.sent_bytes += len(data)
 
-        wire = WIRES[received.api](script, received.body, serial)
+        wire = WIRES[received.api](script, received.body, serial, house.ways if house else None)
+        if house and script.status == 200:
+            self._stored[received.model] |= wire.stored_ids()
         if script.raw is not None:
             await send(script.raw)
         elif streamed:

@@ -22,20 +22,24 @@ def error(api, message, kind="server_error"):
 class Wire:
     """One answer. `events` yields (whether it is content, its bytes)."""
 
-    def __init__(self, script, request, serial):
+    def __init__(self, script, request, serial, ways=None):
         self.script = script
+        self.ways = ways
         self.request = request
         self.serial = serial
         self.model = request.get("model", "")
         self.signature = f"signed/{self.model}/{serial}=="
         self.calls = [
             (
-                f"{self.call_prefix}{serial}x{number}",
+                f"{serial:06}x{number:02}" if ways == "mistral" else f"{self.call_prefix}{serial}x{number}",
                 name,
                 given if isinstance(given, str) else json.dumps(given),
             )
             for number, (name, given) in enumerate(script.tool_calls)
         ]
+
+    def stored_ids(self):
+        return set()
 
     def pieces(self, text):
         return pieces(text, self.script.chunks)
@@ -64,6 +68,10 @@ class Chat(Wire):
     def finish(self):
         return self.script.finish or ("tool_calls" if self.calls else "stop")
 
+    def signed(self, index):
+        signature = {"extra_content": {"google": {"thought_signature": self.signature}}}
+        return signature if self.ways == "gemini" and index == 0 else {}
+
     def whole(self):
         message = {"role": "assistant", "content": self.script.said or (None if self.calls else "")}
         if self.script.reasoning:
@@ -71,7 +79,8 @@ class Chat(Wire):
         if self.calls:
             message["tool_calls"] = [
                 {"id": id_, "type": "function", "function": {"name": name, "arguments": arguments}}
-                for id_, name, arguments in self.calls
+                | self.signed(index)
+                for index, (id_, name, arguments) in enumerate(self.calls)
             ]
         body = self.head("chat.completion")
         body["choices"] = [{"index": 0, "message": message, "finish_reason": self.finish()}]
@@ -95,7 +104,7 @@ class Chat(Wire):
                 "type": "function",
                 "function": {"name": name, "arguments": ""},
             }
-            yield True, chunk({"tool_calls": [call]})
+            yield True, chunk({"tool_calls": [call | self.signed(index)]})
             for piece in self.pieces(arguments):
                 yield True, chunk({"tool_calls": [{"index": index, "function": {"arguments": piece}}]})
         yield False, chunk({}, self.finish())
@@ -123,9 +132,25 @@ class Responses(Wire):
             message = {"type": "message", "id": f"msg_{self.serial}", "role": "assistant"}
             items.append(message | {"status": "completed", "content": content})
         for id_, name, arguments in self.calls:
+            tool = next((tool for tool in self.tools() if tool.get("name") == name), {})
             call = {"type": "function_call", "id": f"fc_{id_}", "call_id": id_, "name": name}
-            items.append(call | {"arguments": arguments, "status": "completed"})
+            if tool.get("type") == "custom":
+                call |= {"type": "custom_tool_call", "id": f"ctc_{id_}", **json.loads(arguments)}
+            else:
+                call["arguments"] = arguments
+            within = {"namespace": tool["namespace"]} if "namespace" in tool else {}
+            items.append(call | within | {"status": "completed"})
         return items
+
+    def tools(self):
+        """A call to a `custom` one is scripted with the arguments `{"input": text}`."""
+        for tool in self.request.get("tools") or ():
+            yield tool
+            yield from (inner | {"namespace": tool["name"]} for inner in tool.get("tools", ()))
+
+    def stored_ids(self):
+        ids = {f"resp_{self.serial}", *(item["id"] for item in self.items())}
+        return set() if self.request.get("store") is False else ids
 
     def whole(self):
         reason = {"length": "max_output_tokens", "content_filter": "content_filter"}.get(self.script.finish)
@@ -161,17 +186,12 @@ class Responses(Wire):
 
     def item_events(self, item, index):
         at = {"item_id": item["id"], "output_index": index}
-        if item["type"] == "function_call":
-            yield (
-                True,
-                self.event("response.output_item.added", output_index=index, item=item | {"arguments": ""}),
-            )
-            for piece in self.pieces(item["arguments"]):
-                yield True, self.event("response.function_call_arguments.delta", delta=piece, **at)
-            yield (
-                False,
-                self.event("response.function_call_arguments.done", arguments=item["arguments"], **at),
-            )
+        if "call_id" in item:
+            key = "arguments" if item["type"] == "function_call" else "input"
+            yield True, self.event("response.output_item.added", output_index=index, item=item | {key: ""})
+            for piece in self.pieces(item[key]):
+                yield True, self.event(f"response.{item['type']}_{key}.delta", delta=piece, **at)
+            yield False, self.event(f"response.{item['type']}_{key}.done", **{key: item[key]}, **at)
             return
         if item["type"] == "message":
             key, part_kind, text_kind, more = "content", "content_part", "output_text", {"logprobs": []}
