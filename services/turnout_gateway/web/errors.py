@@ -37,6 +37,9 @@ async def error_response(routes: Sequence[APIRoute], request: Request, raised: E
             error = raised
         case ConfigError():
             error = Refused(str(raised), code="invalid_config", field=raised.field)
+        case HTTPException(status_code=404) if request.headers.get("upgrade", "").lower() == "websocket":
+            # Codex falls back to HTTP at once on this status. On any other it first retries for seconds.
+            error = Refused("Turnout has no WebSockets: use POST", code="no_websockets", status=426)
         case HTTPException(status_code=404) if model_endpoint(request.scope["path"]):
             error, headers = Refused("use POST", code="method_not_allowed", status=405), {"allow": "POST"}
         case HTTPException(status_code=405):

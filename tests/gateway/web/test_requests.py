@@ -157,6 +157,11 @@ def test_a_client_that_offers_an_upgrade_to_http2_is_answered_in_http1(gateway):
         assert read_until(connection, b"\r\n").startswith(b"HTTP/1.1 200")
 
 
+def test_a_client_that_asks_for_a_websocket_is_told_to_use_http(gateway):
+    answer = gateway.http.get("/v1/responses", headers={"connection": "Upgrade", "upgrade": "websocket"})
+    assert (answer.status_code, answer.json()["error"]["code"]) == (426, "no_websockets")
+
+
 def test_a_body_is_freed_when_its_request_ends_and_does_not_wait_for_the_collector(start, provider):
     def held():
         return [each for each in gc.get_objects() if type(each) is ChatRequest and b"held" in each.raw]
