@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test lint
+.PHONY: demo test test-clients lint
 
 demo: .venv/installed
 	$(BIN)/turnout demo $(ARGS)
@@ -11,7 +11,11 @@ demo: .venv/installed
 test: .venv/installed-for-tests
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
 
-# This adds torch, a large download, after which `make test` runs the critic's tests too.
+# This adds every client in docs/clients.md, and runs its recipe. It needs npm, curl and jq.
+test-clients: .venv/installed-clients
+	$(BIN)/python -m pytest tests/clients $(ARGS)
+
+# This adds torch and Codex, large downloads, after which `make test` runs their tests too.
 lint: .venv/installed-with-torch
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -31,5 +35,11 @@ $(BIN)/python:
 
 .venv/installed-with-torch: pyproject.toml constraints.txt | $(BIN)/python
 	$(PIP) uv
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt --editable '.[dev,otel,plot,sbert,critic]'
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt --editable '.[dev,otel,plot,sbert,critic,dev-codex]'
 	touch $@ .venv/installed-for-tests
+
+.venv/installed-clients: .venv/installed-for-tests tests/clients/package.json
+	$(PIP) --editable '.[dev-codex,dev-llamaindex]'
+	cp tests/clients/package.json .venv/
+	npm install --prefix .venv --no-package-lock --no-audit --no-fund
+	touch $@
