@@ -19,6 +19,7 @@ from turnout.config.load import Config
 from turnout.domain.facts import Ask
 from turnout.domain.ids import DEFAULT_APPLICATION
 from turnout.learning.graded import GradedRow
+from turnout.semantics.asked import Asked
 from turnout.semantics.reader import Reader
 from turnout.semantics.reading import Reading
 from turnout_lab.replay.loop import KEYRING
@@ -64,7 +65,7 @@ class RememberingReader(Reader):
         super().__init__(config.settings.semantics, KEYRING.secret)
         self._read = cache(super().read)
 
-    def read(self, ask: Ask, header_intent: str | None, now_ms: int) -> Reading:
+    def read(self, ask: Ask, header_intent: str | None, now_ms: int, asked: Asked | None = None) -> Reading:
         return self._read(ask, header_intent, 0)
 
 

@@ -25,6 +25,7 @@ Kind = Literal[
     "dwell",
     "repeat",
     "user_left",
+    "stuck",
 ]
 
 
@@ -44,7 +45,7 @@ class Situation(Record, frozen=True, kw_only=True):
     intent: str
     """The header's intent, else the classified one, from a bounded set."""
     prompt_chars: int
-    """The length of the latest user message."""
+    """The length of the latest question, without its wrapping."""
     input_tokens: int
     eligible: tuple[str, ...]
     """The models that can take the request and are healthy; if none is healthy, all that can take it."""
@@ -111,6 +112,8 @@ class RequestEvent(Event, frozen=True, kw_only=True, tag="request"):
     randomised: bool
     """Whether `model` was drawn from `probabilities`. A sticky turn carries its conversation's draw."""
     sticky: bool = False
+    stuck: bool = False
+    """Whether the agent has just made the same call with the same result three times running."""
     previous_model: str | None = None
     """Set when this turn moved its conversation off another model."""
     repeats: str | None = None
@@ -144,6 +147,8 @@ class Attempt(Record, frozen=True, kw_only=True):
     latency_ms: int = 0
     usage: Usage = Usage()
     cost_usd: float = 0.0
+    changes: dict[str, str] = {}
+    """What was done to the request for this model, by the name of each field. Never a field's value."""
 
 
 class Comparison(Record, frozen=True, kw_only=True):

@@ -10,6 +10,7 @@ class Ask(msgspec.Struct, frozen=True, kw_only=True):
     user_turns: tuple[str, ...] = ()
     """The text of each user message, oldest first. Tool results are not user messages."""
     system: str = ""
+    """The system messages that come before the first answer."""
     first_answer: str | None = None
     """The first assistant message (its text, else its tool calls), or None on a first turn."""
     input_tokens: int = 0
@@ -20,6 +21,8 @@ class Ask(msgspec.Struct, frozen=True, kw_only=True):
     """The part that the call before this one sent too: all that comes before the last assistant message."""
     stored_history: bool = False
     """Whether the provider adds earlier turns that it has kept, which these counts leave out."""
+    wants_storage: bool = False
+    """Whether the client insists that the answer be stored, which a provider does better than a gateway."""
     max_output_tokens: int | None = None
     requires: frozenset[str] = frozenset()
     """What a model must list under `supports`: tools, json_schema, vision, audio and so on."""
@@ -28,6 +31,8 @@ class Ask(msgspec.Struct, frozen=True, kw_only=True):
     """The model that made the open tool call or the provider-side state that this request continues."""
     episode_token: str | None = None
     """From the marks on that call or state: the episode that it was made in."""
+    stuck: bool = False
+    """Whether the last three answers made the same tool calls, and got the same results."""
 
     @property
     def latest(self) -> str:
@@ -44,4 +49,10 @@ class Caller(msgspec.Struct, frozen=True, kw_only=True):
     intent: str | None = None
     user_id: str | None = None
     session_id: str | None = None
+    client_session: str | None = None
+    """A client's own id for its session, which may hold several conversations."""
+    client_agent: str | None = None
+    """Its id for the sub-agent or thread that is calling, where it gives one."""
+    cache_key: str | None = None
+    """Its key for the provider's prompt cache, if that seems made for one conversation."""
     region: str | None = None

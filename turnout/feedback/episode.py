@@ -34,12 +34,19 @@ def step_of(outcome: Outcome) -> Step | None:
         usage=response.usage,
         warm_tokens=as_on_the_baseline(request, response.model, response.usage).cached_tokens,
         rating=counted_rating(outcome) if tells_of_its_model(response) else None,
+        stuck=request.stuck,
     )
 
 
 def with_step(first: Trace, request: RequestEvent, step: Step) -> Trace:
-    """A request of another application adds nothing."""
+    """A request of another application adds nothing.
+
+    An episode that got stuck has that for its one rating, on its first trace, however well it then ended.
+    """
     if first.request and first.request.application != request.application:
         return first
     steps = first.steps | {scoped(request.id[2:14] + request.id[30:36], request.application): step}
-    return replace(first, steps=dict(sorted(steps.items())[:MAX_STEPS]))
+    kept = sorted(steps.items())[:MAX_STEPS]
+    if any(each.stuck for _, each in kept):
+        kept = [(key, replace(each, rating=None)) for key, each in kept]
+    return replace(first, steps=dict(kept))

@@ -17,6 +17,7 @@ WEIGHTS: dict[Kind, float] = {
     "dwell": 0.2,
     "repeat": 0.2,
     "user_left": 0.0,
+    "stuck": 1.0,
 }
 BOOSTS: dict[Kind, float] = {"quality_score": 2, "copy_text": 1.5, "regenerate_click": 3, "downstream": 1.8}
 
@@ -28,15 +29,19 @@ def _says_something(kind: Kind, value: float) -> bool:
 
 def has_reward(trace: Trace) -> bool:
     signals = trace.latest_signals().values()
-    return trace.repeated_us is not None or any(_says_something(one.kind, one.value) for one in signals)
+    if trace.repeated_us is not None or trace.got_stuck:
+        return True
+    return any(_says_something(one.kind, one.value) for one in signals)
 
 
 def fuse(trace: Trace) -> Outcome | None:
     """The trace's outcome, or None while its request has not arrived."""
     if trace.request is None:
         return None
-    signals = _weighed(trace, trace.request) if trace.signals or trace.repeated_us else ()
+    signals = _weighed(trace, trace.request) if trace.signals or has_reward(trace) else ()
     parts = [s.value * s.weight * s.boost * s.decay for s in signals if _says_something(s.kind, s.value)]
+    if trace.got_stuck:  # what went well after that is not the work of the model that was drawn
+        parts = [-1.0]
     return Outcome(
         id=trace.id,
         time_ms=trace_parts(trace.id).time_ms,
@@ -53,6 +58,8 @@ def _weighed(trace: Trace, request: RequestEvent) -> tuple[FusedSignal, ...]:
     signals = list(trace.latest_signals().values())
     if trace.repeated_us is not None:
         signals.append(Signal(time_us=trace.repeated_us, kind="repeat", value=-1.0))
+    if trace.got_stuck:
+        signals.append(Signal(time_us=trace_parts(trace.id).time_ms * 1000, kind="stuck", value=-1.0))
     signals.sort(key=lambda signal: (signal.time_us, signal.kind))
     return tuple(
         FusedSignal(

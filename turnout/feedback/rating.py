@@ -4,7 +4,8 @@ from collections.abc import Iterable
 
 from turnout.domain.events import Kind, Outcome
 
-_RATINGS: frozenset[Kind] = frozenset({"quality_score", "copy_text", "regenerate_click", "downstream"})
+_RESULTS: frozenset[Kind] = frozenset({"downstream", "stuck"})
+_RATINGS: frozenset[Kind] = _RESULTS | {"quality_score", "copy_text", "regenerate_click"}
 
 
 def is_rating(kind: Kind) -> bool:
@@ -13,9 +14,9 @@ def is_rating(kind: Kind) -> bool:
 
 
 def uses_the_cap(kinds: Iterable[Kind]) -> bool:
-    """Whether a trace's signals are one user's rating. A server's downstream result always counts."""
+    """Whether a trace's signals are one user's rating. A task's result always counts."""
     ratings = _RATINGS.intersection(kinds)
-    return bool(ratings) and "downstream" not in ratings
+    return bool(ratings) and ratings.isdisjoint(_RESULTS)
 
 
 def is_complaint(kind: Kind, value: float) -> bool:

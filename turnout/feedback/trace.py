@@ -42,6 +42,7 @@ class Step(msgspec.Struct, frozen=True, array_like=True):
     usage: Usage
     warm_tokens: int
     rating: float | None
+    stuck: bool = False
 
 
 class Trace(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -63,6 +64,11 @@ class Trace(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     def application(self) -> str:
         known = self.request or self.response or self.gap
         return known.application if known else DEFAULT_APPLICATION
+
+    @property
+    def got_stuck(self) -> bool:
+        """Whether the episode that it begins did."""
+        return any(step.stuck for step in self.steps.values())
 
     def latest_signals(self) -> dict[Kind, Signal]:
         return {signal.kind: signal for signal in self.signals}

@@ -140,7 +140,7 @@ def _traffic(request: RequestEvent, response: ResponseEvent) -> Counts:
     situation, usage = request.situation, response.usage
     if request.arm in ("named", "pinned"):
         steered: str = request.arm
-    elif len(situation.eligible) == 1 or request.reason in ("bound", "escalated"):
+    elif len(situation.eligible) == 1 or request.reason in ("bound", "escalated", "stuck"):
         steered = "fixed"
     else:
         steered = situation.suggested_by or "policy"

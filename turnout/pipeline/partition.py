@@ -74,6 +74,9 @@ class Partition:
                 alone = assess({trace.id: marks_of(trace)}, lambda *_: False, 1)
                 trace = replace(trace, standing=alone.standings[trace.id])
         changed = {trace.id: self._write(old, trace)}
+        request = trace.request
+        if request and request.stuck and request.episode and (first := self._trace(request.episode)):
+            changed[first.id] = first  # its reward has changed
         escalations: list[Effect] = []
         if session != NO_SESSION and isinstance(event, RequestEvent | SignalEvent):
             escalations += self._follow_session(session, event, changed, redelivered=trace == old)

@@ -17,9 +17,8 @@ def pin(case: Case, rules: ApplicationRules, steering: Steering, *, escalated: b
         return Choice(models.named, "named", "named", fallback_chain=())
     if case.ask.bound_model is not None and case.ask.bound_model in models.able:
         return Choice(case.ask.bound_model, "bound", case.arm, fallback_chain=())
-    override = steering.overrides.get(case.facts.intent)
-    lasts = override is not None and (override.expires_ms is None or override.expires_ms > case.now_ms)
-    if override and lasts and (choice := _first_able(models, "override", [override.model, models.baseline])):
+    override = override_of(case, steering)
+    if override and (choice := _first_able(models, "override", [override, models.baseline])):
         return choice
     for rule in rules.pinned(case):
         if choice := _first_able(models, "pinned-rule", reach_of(rule)):
@@ -29,6 +28,13 @@ def pin(case: Case, rules: ApplicationRules, steering: Steering, *, escalated: b
     if escalated and case.arm != "baseline":
         return Choice(max(models.healthy, key=rules.application.strength.__getitem__), "escalated", case.arm)
     return None
+
+
+def override_of(case: Case, steering: Steering) -> str | None:
+    """The model that an operator has sent this request's intent to."""
+    override = steering.overrides.get(case.facts.intent)
+    lasts = override is not None and (override.expires_ms is None or override.expires_ms > case.now_ms)
+    return override.model if override and lasts else None
 
 
 def reach_of(rule: Rule) -> tuple[str, ...]:

@@ -12,7 +12,7 @@ from turnout.domain.facts import Ask, Caller
 from turnout.domain.ids import MAX_CLOCK_SKEW_MS, NO_SESSION, Keyring, session_beside, trace_parts
 from turnout.domain.names import label_key
 from turnout.policy.chances import Policy
-from turnout.routing import pins, stickiness, unpinned
+from turnout.routing import pins, stickiness, stuck, unpinned
 from turnout.routing.application_rules import ApplicationRules
 from turnout.routing.candidates import Candidates, candidates
 from turnout.routing.case import Case
@@ -32,6 +32,7 @@ from turnout.routing.target import target_of
 from turnout.rules.in_force import written_rules
 from turnout.rules.keywords import Text
 from turnout.rules.matching import Facts, Rulebook
+from turnout.semantics.asked import Asked
 from turnout.semantics.reader import Reader
 from turnout.semantics.reading import Reading
 from turnout.state.control import Steering
@@ -91,13 +92,14 @@ class Router:
             self._rules_of(application),
             self.policy(application),
         )
+        asked = self.reader.asked(ask, now_ms)
         reading = reading or self.reader.read(
-            ask, self._header_intent(caller, application, steering, now_ms), now_ms
+            ask, self._header_intent(caller, application, steering, now_ms), now_ms, asked
         )
         intent = label_key(caller.intent or "") or label_key(reading.task)
         region = label_key(caller.region) if caller.region else None
-        facts = Facts(application.name, intent, len(ask.latest), Text(ask.latest), region)
-        conversation = conversation_of(ask, caller, application.name, self._keyring, nonce)
+        facts = Facts(application.name, intent, len(asked.text), *_texts(ask, asked), region)
+        conversation = conversation_of(ask, asked, caller, application.name, self._keyring, nonce)
         is_routing = steering.mode != "baseline" and not application.shadow_mode.enabled
         # While nothing is routed a conversation has a stay and an episode apart, and its own wait for it.
         stay_id = conversation.id if is_routing else self._keyring.digest("unrouted", conversation.id)
@@ -109,7 +111,9 @@ class Router:
         arm = self._drawn_arm(application, conversation, episode) if is_routing else "baseline"
         case = Case(ask, facts, reading, models, conversation, arm, now_ms, dry_run)
 
-        pin = pins.pin(case, rules, steering, escalated=shared.is_escalated(conversation.session, now_ms))
+        escalated = shared.is_escalated(conversation.session, now_ms)
+        rescue = stuck.rescue(case, rules, steering, stay, escalated=escalated)
+        pin = rescue or pins.pin(case, rules, steering, escalated=escalated)
         suggestion = None if pin else rules.suggestion(case, policy.snapshot.rules)
         situation = _situation(application, case, suggestion, pin)
         if lean := policy.lean(situation):
@@ -127,7 +131,7 @@ class Router:
             application=application.name,
             episode=episode or ("" if choice.sticky or choice.reason == "bound" else trace_id),
             conversation=conversation.id,
-            prompt_hash=prompt_hash(ask.latest, self._keyring),
+            prompt_hash=prompt_hash(asked.question, self._keyring),
             key_name=caller.key_name,
             situation=situation,
             model=choice.model,
@@ -137,15 +141,16 @@ class Router:
             probabilities=choice.probabilities or {choice.model: 1.0},
             randomised=choice.probabilities is not None,
             sticky=choice.sticky,
+            stuck=ask.stuck,
             previous_model=stay.model if stay and stay.model != choice.model else None,
-            repeats=repeated_prompt(ask, self._keyring),
+            repeats=None if ask.bound_model else repeated_prompt(asked, self._keyring),
             weights=policy.snapshot.weights,
             forecast=self._forecast(case, policy, situation, choice, stay),
         )
         takes_over = (
             choice.reason == "bound" and stay is None and episode is not None and conversation.continues
         )
-        lasts = not pin or takes_over or stickiness.outlasts_its_turn(application, event, stay)
+        lasts = not pin or rescue or takes_over or stickiness.outlasts_its_turn(application, event, stay)
         return Decision(
             application=application,
             event=event,
@@ -228,7 +233,7 @@ class Router:
         )
         if known and unchanged and case.now_ms - known.time_ms < STAY_REFRESH_MS:
             return None
-        if known and event.sticky:
+        if known and event.sticky and known.model == event.model:
             stay = replace(known, time_ms=case.now_ms)
         else:
             stay = replace(stickiness.stay_after(event, case.now_ms), conversation=stay_id)
@@ -236,6 +241,12 @@ class Router:
             stay = replace(stay, probabilities=policy.distribution(event.situation))
         self._shared.remember(stay)
         return stay
+
+
+def _texts(ask: Ask, asked: Asked) -> tuple[Text, Text]:
+    """The question, and its whole message with any that the client added after it."""
+    question, whole = Text(asked.text), "\n".join(ask.user_turns[len(asked.earlier) :])
+    return question, question if whole == asked.text else Text(whole)
 
 
 def _fallback_chain(

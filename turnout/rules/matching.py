@@ -15,7 +15,10 @@ class Facts(NamedTuple):
     application: str
     intent: str
     chars: int
-    text: Text
+    """The length of the question."""
+    question: Text
+    message: Text
+    """With its wrapping. A pinned rule's keywords read this, since it may guard where the text goes."""
     region: str | None
 
 
@@ -35,9 +38,10 @@ class Rulebook:
 
     def matching(self, facts: Facts, *, pinned: bool, own_length: bool = True) -> Iterator[Rule]:
         """Without `own_length` a rule's own bounds are left for the caller, who knows the learned ones."""
+        text = facts.message if pinned else facts.question
         for rule, tests in self._entries[pinned]:
             for test in tests:
-                if not test.passes(facts, own_length or test is not tests[-1]):
+                if not test.passes(facts, text, own_length or test is not tests[-1]):
                     break
             else:
                 yield rule
@@ -52,7 +56,7 @@ class _Test:
         self._keywords = Keywords(condition.contains_keywords) if condition.contains_keywords else None
         self._opposite = _Test(condition.NOT) if condition.NOT else None
 
-    def passes(self, facts: Facts, with_length: bool = True) -> bool:
+    def passes(self, facts: Facts, text: Text, with_length: bool = True) -> bool:
         if self._applications and facts.application not in self._applications:
             return False
         if self._intents and facts.intent not in self._intents:
@@ -62,9 +66,9 @@ class _Test:
         length = self._length if with_length else None
         if length and (facts.chars < length.min or (length.max is not None and facts.chars > length.max)):
             return False
-        if self._keywords and not self._keywords.any_in(facts.text):
+        if self._keywords and not self._keywords.any_in(text):
             return False
-        return not (self._opposite and self._opposite.passes(facts))
+        return not (self._opposite and self._opposite.passes(facts, text))
 
 
 def _priority(lineage: list[Rule], positions: Mapping[str, int]) -> tuple[int, list[int]]:

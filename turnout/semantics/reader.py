@@ -3,6 +3,7 @@
 import hashlib
 import re
 from functools import lru_cache
+from itertools import chain
 from typing import NamedTuple
 
 from cachetools import TTLCache
@@ -14,6 +15,7 @@ from turnout.domain.facts import Ask
 from turnout.domain.names import label_key
 from turnout.domain.times import HOUR_MS
 from turnout.semantics import shape
+from turnout.semantics.asked import Asked, questions_in
 from turnout.semantics.encoder import Encoder
 from turnout.semantics.intents import (
     BUILT_IN,
@@ -29,6 +31,7 @@ from turnout.semantics.intents import (
 from turnout.semantics.ngrams import HashedNgrams
 from turnout.semantics.own_intents import OwnIntents
 from turnout.semantics.projection import Projection
+from turnout.semantics.question import Question
 from turnout.semantics.reading import Reading
 from turnout.semantics.tasks import CONFIDENT, LONG_CHARS, Task, TaskClassifier
 from turnout.semantics.text import excerpt
@@ -36,7 +39,7 @@ from turnout.semantics.text import excerpt
 __all__ = ["Reader", "Reading", "trained"]
 
 CACHE_ENTRIES = 10_000
-_TURNS_BACK = 6
+_PLAIN_DIFFICULTY = Needs().difficulty
 _SIMPLE_DIFFICULTY = max(intent.needs.difficulty for intent in SIMPLE)
 _BY_NAME = {name: intent for intent in BUILT_IN for name in (intent.name, *intent.synonyms)}
 _DATES = re.compile(r"\b(?:dates?|deadlines?)\b|日期|时间", re.IGNORECASE)
@@ -87,15 +90,21 @@ class Reader:
         self._now_ms = 0
         self._turns = TTLCache[bytes, _Turn, int](CACHE_ENTRIES, HOUR_MS, timer=lambda: self._now_ms)
 
-    def read(self, ask: Ask, header_intent: str | None, now_ms: int) -> Reading:
-        """Reads the latest user message, or the earlier one whose task it only continues."""
+    def asked(self, ask: Ask, now_ms: int) -> Asked:
+        """If no message asks anything, the latest is read whole."""
         self._now_ms = max(self._now_ms, now_ms)
-        reading = self._task_turn(ask)[1]
+        back, question = next(questions_in(ask.user_turns[::-1]), (0, Question((ask.latest,))))
+        *earlier, message = ask.user_turns[: len(ask.user_turns) - back] or ("",)
+        return Asked(self._hardest(question), question, message, earlier)
+
+    def read(self, ask: Ask, header_intent: str | None, now_ms: int, asked: Asked | None = None) -> Reading:
+        """Reads the latest question, or the earlier one whose task it only continues."""
+        reading = self._task_turn(asked or self.asked(ask, now_ms))[1]
         return self._under_header(reading, header_intent) if header_intent else reading
 
-    def task_text(self, ask: Ask) -> str:
-        """The user message that `read` takes the task from."""
-        return self._task_turn(ask)[0]
+    def task_text(self, asked: Asked) -> str:
+        """The question that `read` takes the task from."""
+        return self._task_turn(asked)[0]
 
     def set_needs(self, message: str, needs: Needs) -> None:
         """Takes a model's word for what a message needs, for the next hour."""
@@ -103,17 +112,33 @@ class Reader:
         reading = replace(turn.reading, needs=needs, confidence=1.0)
         self._turns[_text_key(message)] = turn._replace(reading=reading)
 
-    def _task_turn(self, ask: Ask) -> tuple[str, Reading]:
-        text, earlier = ask.latest, ask.user_turns[:-1]
+    def _hardest(self, question: Question) -> str:
+        """A doubtful passage counts only if it is a hard task, and what was surely asked is not."""
+
+        def difficulty(part: str) -> float:
+            return self._turn(part).reading.needs.difficulty
+
+        if len(question.asked) == 1 and not question.doubtful:
+            return question.asked[0]
+        text = max(question.asked, key=difficulty)
+        if difficulty(text) > _PLAIN_DIFFICULTY:
+            return text
+        hard = [part for part in question.doubtful if difficulty(part) > _PLAIN_DIFFICULTY]
+        return max(hard, key=difficulty, default=text)
+
+    def _task_turn(self, asked: Asked) -> tuple[str, Reading]:
+        text = asked.text
         turn = self._turn(text)
         reading = turn.reading
+        if not (turn.continues and asked.earlier):
+            return text, reading
         # After a long run of "go on", the opening message is the best guess at the task.
-        for before in (*earlier[:-_TURNS_BACK:-1], *earlier[:1]):
-            if not turn.continues:
-                break
+        for before in map(self._hardest, chain(asked.before(), [asked.first()])):
             turn = self._turn(before)
             if _rank(turn) >= _rank(_Turn(reading, continues=True)):
                 text, reading = before, turn.reading
+            if not turn.continues:
+                break
         return text, reading
 
     def _turn(self, message: str) -> _Turn:

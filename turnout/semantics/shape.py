@@ -67,6 +67,12 @@ def has_engineering_terms(text: str) -> bool:
     return _ENGINEERING.search(text.lower()) is not None
 
 
+def looks_hard(text: str) -> bool:
+    """Whether a text has any of the marks above, or a formula."""
+    marks = (has_specialist_terms, has_engineering_terms, has_code, has_options, _FORMULA.search)
+    return any(mark(text) for mark in marks)
+
+
 def has_support_terms(text: str) -> bool:
     return _SUPPORT.search(text.lower()) is not None
 

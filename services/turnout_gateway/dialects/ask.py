@@ -1,11 +1,16 @@
 """From a prompt to the facts that routing needs."""
 
+import re
 from collections.abc import Collection
 
 from turnout.domain.facts import Ask
 from turnout_gateway.dialects.form import Prompt, ToolCall, ToolResult, Turn, text_of
+from turnout_gateway.dialects.loops import is_stuck
 from turnout_gateway.dialects.marks import origin_of
 from turnout_gateway.dialects.tokens import prompt_tokens
+
+_HEADER_LINE = re.compile(r"\Ax-[\w-]+: .*\n?")
+"""A note to the provider, such as a billing nonce, that a client puts ahead of its system prompt."""
 
 
 def ask_of(prompt: Prompt, model: str, models: Collection[str]) -> Ask:
@@ -16,7 +21,8 @@ def ask_of(prompt: Prompt, model: str, models: Collection[str]) -> Ask:
             if (text := text_of(turn.parts)) or not turn.having(ToolResult):
                 user_turns.append(text)
         elif turn.role == "system":
-            system.append(text_of(turn.parts))
+            if first_answer is None:
+                system.append(text_of(turn.parts))
         elif first_answer is None:
             first_answer = text_of(turn.parts) or _calls_text(turn)
     tokens = prompt_tokens(prompt)
@@ -24,7 +30,7 @@ def ask_of(prompt: Prompt, model: str, models: Collection[str]) -> Ask:
     return Ask(
         model=model,
         user_turns=tuple(user_turns),
-        system="\n".join(system),
+        system=_HEADER_LINE.sub("", "\n".join(system)),
         first_answer=first_answer,
         input_tokens=tokens.whole,
         opening_tokens=tokens.opening,
@@ -35,6 +41,7 @@ def ask_of(prompt: Prompt, model: str, models: Collection[str]) -> Ask:
         user=prompt.user,
         bound_model=bound_model,
         episode_token=episode_token,
+        stuck=is_stuck(prompt.turns),
     )
 
 

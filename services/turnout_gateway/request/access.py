@@ -10,7 +10,9 @@ from turnout.config.settings import Settings
 from turnout.domain.errors import ConfigError, Refused
 from turnout.domain.facts import Caller
 from turnout.routing.rates import RateLimit, limits_for
+from turnout_gateway.dialects.errors import Json
 from turnout_gateway.providers.failures import TryLater
+from turnout_gateway.request.client_sessions import client_ids
 from turnout_gateway.runtime.loopback import is_loopback
 
 Headers = Mapping[str, str]
@@ -97,7 +99,8 @@ def access_on(host: str, settings: Settings, earlier: Access | None = None) -> A
     return access
 
 
-def caller_of(key: ApiKey | None, headers: Headers) -> Caller:
+def caller_of(key: ApiKey | None, headers: Headers, body: Json) -> Caller:
+    ids = client_ids(headers, body)
     return Caller(
         key_name=key.name if key else "",
         application=key.application if key else None,
@@ -107,6 +110,9 @@ def caller_of(key: ApiKey | None, headers: Headers) -> Caller:
         region=unquote(headers.get("x-region", "")) or None,
         user_id=headers.get("x-user-id"),
         session_id=headers.get("x-session-id"),
+        client_session=ids.session,
+        client_agent=ids.agent,
+        cache_key=ids.cache_key,
     )
 
 

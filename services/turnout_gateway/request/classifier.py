@@ -7,7 +7,7 @@ from typing import Annotated
 import msgspec
 
 from turnout.config.model import Model
-from turnout.domain.facts import Ask, Caller
+from turnout.domain.facts import Caller
 from turnout.routing.decision import Decision
 from turnout.semantics.intents import Needs
 from turnout.semantics.text import excerpt
@@ -54,13 +54,18 @@ class LightClassifier:
 
     async def consult(self, trace: Trace) -> None:
         """Leaves the model's rating in the reader's cache. If it gives none in time, the local one stands."""
-        request, text = trace.request, trace.request.ask.latest
+        request, reader = trace.request, self._decider.router.reader
         model = self._available_model(trace.caller)
         if model is None or request.dialect == "embeddings":
             return
         # This decision stands in the trace if the request ends before the real one is made.
         decision = self._decider.decide(request, trace.caller, dry_run=True)
-        if not self._could_change(decision, request.ask):
+        if not self._could_change(decision):
+            return
+        asked = reader.asked(request.ask, self._clock.now_ms())
+        text = asked.text
+        # An earlier message may have been pinned, so only the latest question is ever shown.
+        if not text or reader.task_text(asked) != text:
             return
         trace.decision = decision
         messages = [{"role": "system", "content": INSTRUCTION}, {"role": "user", "content": excerpt(text)}]
@@ -75,7 +80,7 @@ class LightClassifier:
             pass
         if call.reply and (needs := _needs_in(call.reply.text)):
             self._failures = 0
-            self._decider.router.reader.set_needs(text, needs)
+            reader.set_needs(text, needs)
             return
         self._failures += 1
         if self._failures >= FAILURES_BEFORE_REST:
@@ -89,18 +94,16 @@ class LightClassifier:
         allowed = caller.allowed_models is None or name in caller.allowed_models
         return config.models[name] if allowed else None
 
-    def _could_change(self, decision: Decision, ask: Ask) -> bool:
+    def _could_change(self, decision: Decision) -> bool:
         """Whether a request is left to semantic matching, with needs that nobody has given yet."""
         config, event = self._config.current, decision.event
         return (
             event.arm in ("policy", "holdout")
-            and event.reason not in ("bound", "escalated")
+            and event.reason not in ("bound", "escalated", "stuck")
             and event.situation.rule_id is None
             and decision.reading.confidence < 1
             and config.settings.rule_engine.cold_start_mode != "baseline"
             and any(config.models[name].reasoning_strength is not None for name in event.situation.eligible)
-            # An earlier message may have been pinned, so only the latest is ever shown.
-            and self._decider.router.reader.task_text(ask) == ask.latest != ""
         )
 
 

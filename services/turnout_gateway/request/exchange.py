@@ -77,7 +77,7 @@ class Exchange:
         trace.request = parse_request(trace.dialect, raw, config.catalog, headers, default_model=named)
         if named:
             trace.request.ask = replace(trace.request.ask, model=named)
-        trace.caller = caller_of(trace.key, headers)
+        trace.caller = caller_of(trace.key, headers, trace.request.body)
         trace.asked_for = target_of(config, trace.request.ask.model, trace.caller).application.name
         if config.settings.semantics.classifier_model:
             await stages.classifier.consult(trace)

@@ -146,8 +146,8 @@ class Trace:
         response, event = self._response(failed=error is not None), self.decision.event
         application = self.decision.application
         to.transport.emit(response)
-        if self.caller.session_id:
-            to.tasks.note(self.caller.session_id, event, response)
+        if session_id := self.caller.session_id or self.caller.client_session:
+            to.tasks.note(session_id, event, response)
         if to.auditor.samples(application, event):
             to.auditor.consider(
                 Served(self.config, application, self.request, self.caller, self.key, event, response, call)

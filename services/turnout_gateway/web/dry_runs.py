@@ -45,5 +45,5 @@ async def explain_route(
 ) -> Explanation:
     """The decision for a chat request and why, without calling a model. The admin token works too."""
     chat = parse_request("chat", raw, config.catalog, default_model="auto")
-    decision = decider.decide(chat, caller_of(key, headers_of(request.scope)), dry_run=True)
+    decision = decider.decide(chat, caller_of(key, headers_of(request.scope), chat.body), dry_run=True)
     return decision.explained()

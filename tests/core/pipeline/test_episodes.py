@@ -117,3 +117,33 @@ def test_order_of_arrival_and_redelivery_change_no_row(seed):
     assert rows_after(disturbed) == rows
     whole = grouped(rows, Decided, lambda *_: "")[""]
     assert (whole.episodes, whole.requests) == (30, sum(map(len, episodes)))
+
+
+def stuck_task(desk, calls):
+    """From its fourth call on, the agent is going round in a circle."""
+    requests = task(desk, 3)
+    facts = {"episode_token": episode_token(requests[0].id), "first_answer": requests[0].id, "stuck": True}
+    while len(requests) < calls:
+        requests.append(
+            desk.ask("Mend the build", requires=TOOLS, bound_model=requests[-1].model, **facts).event
+        )
+    return requests
+
+
+@pytest.mark.parametrize("model", ["small", "large"])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_stuck_episode_is_one_bad_result_of_the_model_that_was_drawn_however_well_it_ends(model, seed):
+    requests = drawn_on(model, stuck_task, 6)
+    assert [request.model for request in requests] == [model] * 3 + ["large"] * 3
+    events = 2 * [*answered(requests), scored(requests[0], 5), scored(requests[-1], 5)]
+    random.Random(seed).shuffle(events)
+    row = decided(rows_after(events), model)
+    assert (row.episodes, row.ratings, row.points, row.good, row.bad) == (1, 1, 0, 0, 1)
+    assert row.bill_nano == 6 * 2_000_000
+
+
+def test_a_stuck_episode_is_announced_as_an_outcome_of_its_first_request():
+    requests = drawn_on("small", stuck_task, 4)
+    partition = Partition(0, MemoryStore(), CONFIG.settings.feedback)
+    outcomes = [effect for event in answered(requests) for effect in partition.apply(event, START_MS)]
+    assert [(outcome.id, outcome.reward) for outcome in outcomes] == [(requests[0].id, -1)]

@@ -1,0 +1,105 @@
+# Model-labelled. None is among the classifier's examples.
+easy:
+  - Hello there!
+  - Good morning, how are you today?
+  - Thanks a lot, that was helpful.
+  - hey
+  - Tell me a joke.
+  - What is the capital of Norway?
+  - Who painted the Mona Lisa?
+  - How many days are in a leap year?
+  - Which ocean is the largest?
+  - what colour do you get from blue and yellow
+  - When did the Second World War end?
+  - How tall is Mount Everest?
+  - Name a fruit that is yellow.
+  - Can I get a refund for my last order?
+  - My parcel has not arrived yet.
+  - I forgot my password, how do I reset it?
+  - Please cancel my subscription.
+  - What are your opening hours on Sunday?
+  - Do you ship to Canada?
+  - need refund asap
+  - The headphones arrived broken.
+  - How do I change my delivery address?
+  - Translate "good night" into Spanish.
+  - "Translate this into German: the shop opens at nine."
+  - "Extract the date from: the party is on 12 June."
+  - "Summarise in one line: we met, agreed on the budget and went home."
+  - Write a two-line birthday wish for my aunt.
+  - Write a haiku about rain.
+  - 你好！
+  - 早上好，今天过得怎么样？
+  - 谢谢你的帮助
+  - 在吗
+  - 给我讲个笑话吧
+  - 挪威的首都是哪里？
+  - 一年有多少个月？
+  - 世界上最大的海洋是哪个？
+  - 《红楼梦》的作者是谁？
+  - 熊猫吃什么
+  - 长城有多长？
+  - 我想申请退款
+  - 我的快递还没有到
+  - 忘记密码了怎么办？
+  - 请帮我取消订单
+  - 你们周末营业吗？
+  - 可以开发票吗
+  - 收到的杯子是碎的
+  - 怎么修改收货地址？
+  - 把“晚安”翻译成英语
+  - 提取这句话里的日期：聚会定在六月十二日。
+  - 用一句话总结：我们开了会，定了预算，然后散会。
+  - 写一句生日祝福送给奶奶
+  - 写一首关于春雨的小诗
+hard:
+  - Prove that there are infinitely many primes of the form 4k + 3.
+  - Let G be a group of order 15. Show that G is cyclic.
+  - Prove by induction that the sum of the first n cubes is the square of the sum of the first n integers.
+  - Find all real solutions of x^4 - 5x^2 + 4 = 0.
+  - Compute the integral of x^2 e^(-x) from 0 to infinity.
+  - What is the probability that three random points on a circle lie in one semicircle?
+  - Use the spectral theorem to derive the singular value decomposition of a real matrix.
+  - A tank fills in 6 hours and drains in 9. With both taps open, how long does it take to fill?
+  - "Let f be continuous on [0, 1] with f(0) = f(1).\n\nProve that f(x) = f(x + 1/2) for some x."
+  - Write a Python function that finds the strongly connected components of a directed graph.
+  - Implement a lock-free queue in C++ and explain its memory ordering.
+  - Why does my Go service deadlock when two workers share a mutex?
+  - "Why is this so slow?\n```python\nfor a in rows:\n    for b in rows:\n        if a.id == b.parent:\n            pairs.append((a, b))\n```"
+  - Our database latency doubles under concurrent writes. Find the bottleneck.
+  - Write a SQL query that returns each customer's second most recent order.
+  - Refactor the parser so that it handles nested comments without recursion.
+  - Design a rate limiter for a multi-region API and weigh the trade-offs.
+  - Compare the risks of leasing and buying the fleet, and recommend a strategy.
+  - Evaluate whether a carbon tax or a quota works better when costs are uncertain.
+  - Explain the mechanism by which statins lower cholesterol.
+  - How does the doctrine of promissory estoppel differ from consideration?
+  - Why does entropy increase when two ideal gases mix?
+  - Describe the role of telomerase in cancer cells.
+  - "Which enzyme unwinds DNA during replication?\nA. Ligase\nB. Helicase\nC. Primase"
+  - The eigenvalues of a real symmetric matrix are real. A rigorous proof is needed.
+  - Derive the Euler-Lagrange equation from the principle of least action.
+  - 证明形如4k+3的素数有无穷多个。
+  - 设G是15阶群，证明G是循环群。
+  - 用数学归纳法证明前n个立方数之和等于前n个整数之和的平方。
+  - 求方程 x^4 - 5x^2 + 4 = 0 的所有实数解。
+  - 计算函数 x^2 e^(-x) 从0到无穷的积分。
+  - 圆上随机取三点，它们落在同一个半圆内的概率是多少？
+  - 已知矩阵A的特征值为1、2、3，求A的伴随矩阵的迹。
+  - 水池6小时注满，9小时放空，同时打开两个阀门，几小时能注满？
+  - 用Python写一个函数，求有向图的强连通分量。
+  - 用C++实现一个无锁队列，并说明内存序。
+  - 两个协程共用一把锁时服务会死锁，原因是什么？
+  - "这段代码为什么这么慢？\n```python\nfor a in rows:\n    for b in rows:\n        if a.id == b.parent:\n            pairs.append((a, b))\n```"
+  - 数据库在高并发写入时延迟翻倍，帮我找出瓶颈。
+  - 写一条SQL，查出每个客户倒数第二笔订单。
+  - 设计一个跨地域的限流架构，并分析其中的取舍。
+  - 比较租赁和购买车队的风险，并给出策略建议。
+  - 分析成本不确定时碳税和配额哪个更有效。
+  - 请解释他汀类药物降低胆固醇的机制。
+  - 民法中表见代理的构成要件有哪些？
+  - 两种理想气体混合时熵为什么增加？
+  - 端粒酶在癌细胞中起什么作用？
+  - "下列哪种酶在复制时解开DNA双链？\nA. 连接酶\nB. 解旋酶\nC. 引物酶"
+  - 从最小作用量原理推导欧拉-拉格朗日方程。
+  - 论述哥德尔不完备定理对形式主义的影响。
