@@ -98,8 +98,6 @@ def _baseline_causes(application: Application, rules: Sequence[Rule]) -> Iterato
                 f"{model.name} has no capabilities, reasoning_strength or rule, so it is only explored until "
                 "feedback or `turnout warm-start` speaks for it."
             )
-        if idle := sorted(model.support_keys.difference(FEATURES)):
-            yield f"{model.name} supports {', '.join(idle)}, but a request needs only {', '.join(FEATURES)}."
     for need in ("tools", "json_schema", "vision"):
         if not any(need in model.support_keys for model in cheaper):
             yield f"No cheaper model lists {need} under supports, so requests that need it get the baseline."

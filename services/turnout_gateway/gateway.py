@@ -19,6 +19,7 @@ from turnout_gateway.admin.reloads import Reloads
 from turnout_gateway.admin.rule_book import RuleBook
 from turnout_gateway.audit.sampler import Auditor
 from turnout_gateway.console.routes import Banner
+from turnout_gateway.dialects.responses.memory import StoredResponses
 from turnout_gateway.providers.calls import Providers
 from turnout_gateway.providers.recovery import Recovery
 from turnout_gateway.providers.spending import Spending
@@ -84,12 +85,13 @@ class Gateway:
         decider = Decider(in_force, now, router, health, lone_traces)
         classifier = LightClassifier(in_force, now, decider, providers)
         cache = AnswerCache(config.settings.cache, clock, metrics)
+        stored = StoredResponses(config.settings.stored_responses, clock)
         auditor = Auditor(router, providers, transport, now, tasks, metrics)
         session_tasks = Tasks(in_force, now, keyring, transport)
         recorders = Recorders(
             transport, lone_traces, session_tasks, metrics, auditor, raw_log, _tracing(config)
         )
-        self.stages = Stages(in_force, admission, classifier, decider, cache, providers, recorders)
+        self.stages = Stages(in_force, admission, classifier, decider, cache, stored, providers, recorders)
         self.uploads = Uploads(in_force)
 
         commands = Commands(transport, now)
@@ -147,6 +149,8 @@ class Gateway:
             stages.providers.health.forget(model)
         if changed or config.settings.cache != old.settings.cache:
             stages.cache.reset(config.settings.cache)
+        if config.settings.stored_responses != old.settings.stored_responses:
+            stages.stored.reset(config.settings.stored_responses)
         stages.providers.upstream.timeouts = config.settings.timeouts
         self.transport.reconfigure(config)
 

@@ -20,13 +20,6 @@ def pinned(model, *chain, **more):
     return {"id": "eu", "pinned": True, "action": {"model": model, "fallback_chain": list(chain)}, **more}
 
 
-def test_support_that_no_request_needs_is_named():
-    config = config_of([{**SMALL, "supports": ["function-calling", "vision"]}, LARGE])
-    assert any(
-        note.startswith("small supports function_calling, but") for note in notes_of(config)["default"].notes
-    )
-
-
 def test_a_baseline_that_is_not_written_is_said_to_be_remembered():
     (warning,) = notes_of(config_of())["default"].warnings
     assert "the dearest model at the first start (today large) and is remembered" in warning

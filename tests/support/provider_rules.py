@@ -34,7 +34,8 @@ _RESPONSES = _OPENAI | words(
 )
 _MESSAGES = words(
     "model messages system max_tokens metadata stop_sequences stream temperature top_p top_k tools "
-    "tool_choice thinking output_config cache_control service_tier context_management diagnostics speed"
+    "tool_choice thinking output_config cache_control service_tier context_management diagnostics speed "
+    "safeguards"
 )
 _CHAT_MESSAGE = {
     "system": words("role content name"),

@@ -1,16 +1,16 @@
 """`models.yaml`: the models that Turnout may call, their prices and their abilities."""
 
 import re
-from difflib import get_close_matches
 from typing import Annotated, Literal
 from urllib.parse import parse_qs, urlsplit
 
 from pydantic import Field, JsonValue, field_validator
 
 from turnout.config.model import Api, Deployment, Model
+from turnout.config.quirks import REQUEST_FIELDS, Quirks, quirks_of
 from turnout.config.section import Name, Names, Section
 from turnout.domain.ids import FIRST_DEPLOYMENT
-from turnout.domain.names import label_key
+from turnout.domain.names import label_key, likely_mend
 from turnout.domain.prices import Prices
 
 MAX_MODELS = 64
@@ -18,7 +18,16 @@ AUTO = "auto"
 FEATURES = ("tools", "json_schema", "vision", "audio", "video", "documents", "reasoning", "builtin_tools")
 """What a request can need of a model."""
 _LONG_CONTEXT = re.compile(r"long-context-(\d+)([km])")
-_NOT_PARAMS = {"model", "messages", "input", "stream", "stream_options"}
+_OTHER_WORDS = {
+    "builtin_tools": "search|computer|interpreter|built|server",
+    "tools": "function|tool",
+    "json_schema": "json|schema|structured|format",
+    "vision": "image|picture|multimodal",
+    "documents": "pdf|file",
+    "reasoning": "think|reason",
+    "audio": "speech|voice|audio",
+}
+_NOT_PARAMS = REQUEST_FIELDS | {"stream_options"}
 _CREDENTIAL_PARAMETERS = {"key", "api-key", "apikey", "token", "access-token"}
 
 Price = Annotated[float, Field(ge=0, le=1000)]
@@ -56,9 +65,11 @@ class ModelEntry(Section):
     knowledge_breadth: Score | None = None
     declared_api: Api | None = Field(None, alias="api")
     max_tokens_field: Literal["max_tokens", "max_completion_tokens"] | None = None
-    """The spelling that a chat-completions model takes. Unset, the client's own is passed on."""
+    """The spelling that a chat-completions model takes. Unset, its quirks decide."""
     key_header: Name | None = None
     """The header that carries the bare key, where that is not the API's usual one."""
+    quirks: Quirks = Field(default_factory=Quirks)
+    """Laid over what Turnout knows of its endpoint and its upstream model."""
 
     @field_validator("name")
     @classmethod
@@ -85,11 +96,11 @@ class ModelEntry(Section):
 
     @field_validator("supports")
     @classmethod
-    def _not_misspelt(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+    def _known_features(cls, names: tuple[str, ...]) -> tuple[str, ...]:
         for name in names:
-            close = get_close_matches(_feature(name), FEATURES, n=1, cutoff=0.8)
-            if close and _feature(name) not in FEATURES:
-                raise ValueError(f"{name!r} is not known; did you mean {close[0]!r}?")
+            if (feature := _feature(name)) not in FEATURES:
+                meant = next((key for key, words in _OTHER_WORDS.items() if re.search(words, feature)), None)
+                raise ValueError(f"{name!r} is not known; {likely_mend(meant or feature, FEATURES)}")
         return names
 
     @field_validator("endpoint")
@@ -124,6 +135,7 @@ class ModelEntry(Section):
         path = urlsplit(self.endpoint or "").path.rstrip("/")
         by_path: Api = _API_BY_PATH.get(path.rpartition("/")[2], "chat")
         read, write = self.cost_per_1k_cached_input, self.cost_per_1k_cache_write
+        quirks = quirks_of(self.endpoint, self.upstream_model or self.name, self.quirks)
         return Deployment(
             model=self.name,
             name=FIRST_DEPLOYMENT,
@@ -132,7 +144,8 @@ class ModelEntry(Section):
             upstream_model=self.upstream_model or self.name,
             api_key_env=self.api_key_env,
             key_header=self.key_header,
-            max_tokens_field=self.max_tokens_field,
+            max_tokens_field=self.max_tokens_field or quirks.max_tokens_field,
+            quirks=quirks,
             prices=Prices(
                 input=self.cost_per_1k_input,
                 output=self.cost_per_1k_output,

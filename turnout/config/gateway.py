@@ -73,6 +73,14 @@ class CacheSettings(Section):
     max_bytes: Count = 64 * MIB
 
 
+class StoredResponsesSettings(Section):
+    """What a gateway keeps in memory for Responses clients, of models that store nothing themselves."""
+
+    ttl_sec: Seconds = 3600
+    max_bytes: Annotated[int, Field(ge=0)] = 64 * MIB
+    """At 0, nothing is kept."""
+
+
 class TracingSettings(Section):
     enabled: bool = False
     endpoint: Annotated[str, AfterValidator(web_address)] | None = None

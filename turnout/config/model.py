@@ -7,9 +7,12 @@ from functools import cached_property
 from hashlib import blake2b
 from typing import Literal
 
+from turnout.config.quirks import Quirks
 from turnout.domain.prices import Prices
 
 Api = Literal["chat", "responses", "messages", "embeddings"]
+LEAST_ROOM_TOKENS = 1024
+"""An output limit is not lowered below this to make a request fit a context."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,7 +25,12 @@ class Deployment:
     api_key_env: str | None
     key_header: str | None
     max_tokens_field: Literal["max_tokens", "max_completion_tokens"] | None
+    quirks: Quirks
     prices: Prices
+
+    @property
+    def stores_responses(self) -> bool:
+        return self.api == "responses" and not self.quirks.rewrite
 
     @cached_property
     def id(self) -> str:
@@ -63,6 +71,14 @@ class Model:
         """Of what makes its answers what they are, which its address and its price do not."""
         written = json.dumps([self.upstream_model, self.params], sort_keys=True)
         return blake2b(written.encode(), digest_size=6).hexdigest()
+
+    def output_tokens(self, asked: int) -> int:
+        return min(asked, self.max_output_tokens or asked)
+
+    def output_tokens_after(self, input_tokens: int, asked: int) -> int:
+        """Lowered further to what the prompt leaves of the context, if that is enough for an answer."""
+        room = (self.window_tokens or 0) - input_tokens
+        return self.output_tokens(min(asked, room) if room >= LEAST_ROOM_TOKENS else asked)
 
     def is_dearer_than(self, other: "Model") -> bool:
         """Whether no mix of input and output would make it the cheaper."""

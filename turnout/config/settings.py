@@ -11,6 +11,7 @@ from turnout.config.gateway import (
     CascadeSettings,
     HealthSettings,
     ServerSettings,
+    StoredResponsesSettings,
     TimeoutSettings,
     TracingSettings,
 )
@@ -131,4 +132,5 @@ class Settings(Section):
     health: HealthSettings = Field(default_factory=HealthSettings)
     cascade: CascadeSettings = Field(default_factory=CascadeSettings)
     cache: CacheSettings = Field(default_factory=CacheSettings)
+    stored_responses: StoredResponsesSettings = Field(default_factory=StoredResponsesSettings)
     tracing: TracingSettings = Field(default_factory=TracingSettings)

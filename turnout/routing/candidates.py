@@ -14,7 +14,7 @@ class Candidates(NamedTuple):
     named: str | None
     able: tuple[str, ...]
     healthy: tuple[str, ...]
-    """Those of `able` that are healthy, or all of them if none is."""
+    """Those of `able` that are healthy, or all of them if none is. For `store: true`, those that store."""
     baseline: str
     """The baseline, or else the model of `healthy` that takes its place."""
     ineligible: dict[str, str]
@@ -43,6 +43,8 @@ def candidates(
         raise refusal({named: reasons[named]} if named else reasons)
     able = tuple(name for name in models if name not in reasons)
     healthy = tuple(name for name in able if name not in unhealthy) or able
+    if ask.wants_storage:
+        healthy = tuple(name for name in healthy if models[name].deployments[0].stores_responses) or healthy
     baseline = next((name for name in application.by_preference if name in healthy), healthy[0])
     outside = f"it is not among the models of {application.name}"
     reasons |= {name: outside for name in config.models if name not in models}

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping
 
-from turnout.config.model import Model
+from turnout.config.model import LEAST_ROOM_TOKENS, Model
 from turnout.domain.facts import Ask, Caller
 
 LEAST_TOKEN_SHARE = 0.75
@@ -24,6 +24,9 @@ def ineligible(
     """Each of the models that cannot take the request, and why. A baseline supports what it does not list."""
     input_tokens = int(ask.input_tokens * LEAST_TOKEN_SHARE) if lenient else ask.input_tokens
     requires = ask.requires - LEFT_TO_THE_PROVIDER if lenient else ask.requires
+    output_tokens = ask.max_output_tokens or 1
+    if lenient:
+        output_tokens = min(output_tokens, LEAST_ROOM_TOKENS)
     reasons = {}
     for model in models:
         name = model.name
@@ -31,15 +34,13 @@ def ineligible(
             reasons[name] = NOT_ALLOWED
         elif name not in baselines and (missing := requires - model.support_keys):
             reasons[name] = f"it does not list {', '.join(sorted(missing))} under supports"
-        elif reason := untranslatable.get(name) or _too_small(model, input_tokens, ask.max_output_tokens):
+        elif reason := untranslatable.get(name) or _too_small(model, input_tokens, output_tokens):
             reasons[name] = reason
     return reasons
 
 
-def _too_small(model: Model, input_tokens: int, output_tokens: int | None) -> str | None:
-    if output_tokens and model.max_output_tokens and output_tokens > model.max_output_tokens:
-        return f"{output_tokens} output tokens are asked for, and it gives at most {model.max_output_tokens}"
-    needed = input_tokens + (output_tokens or 1)
+def _too_small(model: Model, input_tokens: int, output_tokens: int) -> str | None:
+    needed = input_tokens + model.output_tokens(output_tokens)
     if model.window_tokens and needed > model.window_tokens:
         return f"the request needs about {needed} tokens, and its context holds {model.window_tokens}"
     return None

@@ -48,6 +48,8 @@ class ShownTrace(msgspec.Struct, frozen=True, kw_only=True):
     first_token_ms: int | None
     cached: bool
     attempts: list[FullAttempt]
+    changes: dict[str, str]
+    """What was done to the request for `model`, by the name of each field."""
     reward: float | None
     counted: bool
     signals: tuple[FusedSignal, ...]
@@ -75,6 +77,7 @@ async def get_trace(
 
 def _shown(outcome: Outcome) -> ShownTrace:
     request, response = outcome.request, outcome.response
+    calls = [each for each in response.attempts if each.model == response.model] if response else []
     return ShownTrace(
         trace_id=outcome.id,
         application=request.application,
@@ -100,6 +103,7 @@ def _shown(outcome: Outcome) -> ShownTrace:
         attempts=msgspec.convert(
             response.attempts if response else (), list[FullAttempt], from_attributes=True
         ),
+        changes=next((each.changes for each in reversed(calls) if each.purpose == "answer"), {}),
         reward=outcome.reward,
         counted=outcome.counted,
         signals=outcome.signals,

@@ -12,6 +12,7 @@ from turnout_gateway.dialects.embeddings import EmbeddingsRequest
 from turnout_gateway.dialects.errors import UpstreamError, error_body
 from turnout_gateway.dialects.relay import Relay
 from turnout_gateway.dialects.request import ChatRequest, Request
+from turnout_gateway.dialects.responses.memory import Memory
 from turnout_gateway.dialects.sse import KEEP_ALIVE
 
 __all__ = ["KEEP_ALIVE", "Call", "Relay", "Reply", "Request", "UpstreamError", "error_body", "parse_request"]
@@ -24,6 +25,7 @@ def parse_request(
     headers: Mapping[str, str] | None = None,
     *,
     default_model: str | None = None,
+    memory: Memory | None = None,
 ) -> Request:
     """Reads a body of `chat`, `responses`, `messages` or `embeddings`, or raises Refused.
 
@@ -32,4 +34,4 @@ def parse_request(
     raw = raw.removeprefix(BOM_UTF8)
     if dialect == "embeddings":
         return EmbeddingsRequest(raw, default_model)
-    return ChatRequest(dialect, raw, models, headers or {}, default_model)
+    return ChatRequest(dialect, raw, models, headers or {}, default_model, memory)

@@ -12,6 +12,7 @@ from turnout_gateway.dialects.fields import decode_answer, encode
 from turnout_gateway.dialects.flaws import Flaw, flaw_in
 from turnout_gateway.dialects.form import Answer, Finish, Prompt
 from turnout_gateway.dialects.relay import Relay
+from turnout_gateway.dialects.target import Target
 from turnout_gateway.dialects.tokens import parts_tokens
 
 
@@ -56,6 +57,8 @@ class Call(ABC):
         self.body = body
         self.stream = stream
         self.input_tokens = input_tokens
+        self.changes: dict[str, str] = {}
+        """What was done to the request, by the name of each field."""
         self._api_key = api_key
         self._same_errors = (client_api == "messages") == (upstream_api == "messages")
 
@@ -81,7 +84,6 @@ class Call(ABC):
 class ChatCall(Call):
     def __init__(
         self,
-        deployment: Deployment,
         api_key: str | None,
         body: bytes,
         *,
@@ -90,19 +92,24 @@ class ChatCall(Call):
         client: Dialect,
         upstream: Dialect,
         audience: Audience,
+        target: Target,
     ) -> None:
-        super().__init__(deployment, api_key, body, client.name, upstream.name, input_tokens, stream)
+        super().__init__(target.deployment, api_key, body, client.name, upstream.name, input_tokens, stream)
         self._client = client
         self._upstream = upstream
         self._audience = audience
+        self._translated = target.translated
+        self.changes.update(sorted(target.changes.items()))
 
     def _reply(self, raw: bytes) -> Reply:
         payload = decode_answer(raw)
+        if self._upstream.pack:
+            self._upstream.pack(payload, self._audience)
         answer = self._upstream.read_answer(payload)
         usage = answer.usage = answer.usage or Usage(
             input_tokens=self.input_tokens, output_tokens=parts_tokens(answer.parts), estimated=True
         )
-        if self._client is not self._upstream:
+        if self._translated:
             try:
                 raw = encode(answer.unknown | self._client.write_answer(answer, self._audience))
             except BadAnswer as error:
@@ -114,6 +121,5 @@ class ChatCall(Call):
 
     def relay(self) -> Relay:
         reader = self._upstream.reader(self._audience)
-        same = self._client is self._upstream
-        writer = None if same else self._client.writer(self._audience, reader.answer)
+        writer = self._client.writer(self._audience, reader.answer) if self._translated else None
         return Relay(reader, writer, self.input_tokens, lambda raw: self.error(None, raw))

@@ -4,13 +4,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 
-from turnout.config.model import Deployment, Model
 from turnout.domain.errors import Refused
 from turnout_gateway.dialects.errors import BadAnswer, Json
 from turnout_gateway.dialects.fields import Fields, as_text, encode
 from turnout_gateway.dialects.form import Answer, Delta, Opaque, Part, Prompt, ToolCall
 from turnout_gateway.dialects.marks import MADE_HERE, Marker, Slot, add_marks, with_answer_id
+from turnout_gateway.dialects.names import OwnTool
 from turnout_gateway.dialects.sse import Event
+from turnout_gateway.dialects.target import Target
 from turnout_gateway.dialects.transcript import MAX_ANSWER_CHARS
 
 MAX_UNKNOWN_FIELDS = 32
@@ -26,6 +27,13 @@ class Audience:
     marker: Marker
     nonce: str
     time_sec: int
+    packed_fields: tuple[str, ...] = ()
+    """What a chat model must get back and this client would lose, unless it travels in a call's id."""
+    keep: Callable[[Json], None] | None = None
+    """Stores a translated response, for a client that may refer back to it."""
+
+    def own_tool(self, call: ToolCall) -> OwnTool:
+        return self.prompt.names.own(call.name)
 
     def new_id(self, prefix: str, number: int = 0) -> str:
         return f"{prefix}{MADE_HERE}{self.nonce}{number:x}"
@@ -121,10 +129,12 @@ class Dialect:
     name: str
     read_prompt: Callable[[Fields], Prompt]
     """Raises Refused."""
-    write_prompt: Callable[[Prompt, Model, Deployment], Json]
+    write_prompt: Callable[[Prompt, Target], Json]
     """A body short of `model` and `stream`. Raises Untranslatable."""
-    restore: Callable[[Json, str], None]
-    """Takes all that Turnout added to earlier answers out of a body that is bound for the named model."""
+    restore: Callable[[Json, Target], None]
+    """Takes what Turnout added to earlier answers, and other models' reasoning, out of a client's body."""
+    fit: Callable[[Json, Target], Json]
+    """A body of this dialect, the client's or a translation, as the model's quirks and limits demand."""
     read_answer: Callable[[Json], Answer]
     """Raises Reported or BadAnswer."""
     write_answer: Callable[[Answer, Audience], Json]
@@ -132,6 +142,8 @@ class Dialect:
     """An answer, as sent and as decoded, with its marks for a client of this dialect."""
     reader: type[StreamReader]
     writer: type[StreamWriter]
+    pack: Callable[[Json, Audience], None] | None = None
+    """Puts the audience's `packed_fields` into an unstreamed answer's ids, before it is read."""
     max_id_chars: int = 0
     """For the ids in its answers, where a mark can keep within a limit."""
 

@@ -37,10 +37,13 @@ def flaw_in(answer: Answer, prompt: Prompt) -> Flaw | None:
 
 
 def _flaw_in_calls(answer: Answer, prompt: Prompt) -> Flaw | None:
-    schemas = {tool.name: tool.parameters for tool in prompt.tools}
+    # A model of the client's own API calls a tool by the client's name for it.
+    schemas = {prompt.names.own(tool.name).name: tool.parameters for tool in prompt.tools}
+    schemas |= {tool.name: tool.parameters for tool in prompt.tools}
+    forced = prompt.forced_tool and (prompt.forced_tool, prompt.names.own(prompt.forced_tool).name)
     for call in answer.tool_calls:
         offered = call.name in schemas or "builtin_tools" in prompt.requires
-        if not offered or prompt.tool_choice == "none" or prompt.forced_tool not in (None, call.name):
+        if not offered or prompt.tool_choice == "none" or (forced and call.name not in forced):
             return "wrong_tool"
         arguments = decode_arguments(call.arguments)
         if arguments is None or _breaks(arguments, schemas.get(call.name) or {}):

@@ -5,7 +5,7 @@ on the way out and taken off on the way in. An answer's own id also gets its tra
 """
 
 import re
-from base64 import urlsafe_b64decode, urlsafe_b64encode
+from base64 import b32encode, urlsafe_b64decode, urlsafe_b64encode
 from collections.abc import Collection, Iterable
 from functools import lru_cache
 from hashlib import blake2s
@@ -31,6 +31,7 @@ _SUFFIX = re.compile(
 _MAX_SUFFIX_CHARS = 100
 _PORTABLE_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
 _PLAIN_ID = re.compile(r"[A-Za-z0-9_-]+")
+_SHORT_ID = re.compile(r"[A-Za-z0-9]{9}")
 _LUGGAGE = "_turnout-"
 _SEAL = "turnout:"
 
@@ -84,7 +85,16 @@ def unmarked(value: str) -> str:
 
 
 def _is_from(model: str, value: str) -> bool:
-    return (suffix := _suffix(value)) is not None and suffix["model"] == mark_of(model)
+    return _maker_of(value) == mark_of(model)
+
+
+def is_foreign(model: str, value: object) -> bool:
+    """Whether it is marked with another model."""
+    return isinstance(value, str) and _maker_of(value) not in ("", mark_of(model))
+
+
+def _maker_of(value: str) -> str:
+    return (suffix["model"] or "") if (suffix := _suffix(value)) else ""
 
 
 def origin_of(values: Iterable[str], models: Collection[str]) -> tuple[str | None, str | None]:
@@ -130,7 +140,7 @@ def remove_marks(slots: Iterable[Slot]) -> None:
             holder[key] = unmarked(value)
 
 
-def call_id_for(model: str, value: str, *, translated: bool = True) -> str:
+def call_id_for(model: str, value: str, *, translated: bool) -> str:
     """A tool call's id as `model` should see it: its own restored, another's in a form that all accept."""
     bare = unmarked(value)
     if bare != value:
@@ -144,32 +154,38 @@ def _shortened(call_id: str) -> str:
     return "call_" + blake2s(call_id.encode(), digest_size=12).hexdigest()
 
 
+def short_call_id(call_id: str) -> str:
+    """Nine letters or digits, which is all that Mistral's models take."""
+    if _SHORT_ID.fullmatch(call_id):
+        return call_id
+    return b32encode(blake2s(call_id.encode()).digest()).decode()[:9]
+
+
 def with_luggage(call_id: str, extra: object) -> str:
     """Packs a provider's own state for a tool call into its id, which every client sends back."""
-    if not (extra and call_id):
+    if not (extra and isinstance(extra, dict) and call_id):
         return call_id
     bare = unmarked(call_id)
-    return bare + _LUGGAGE + urlsafe_b64encode(encode(extra)).decode().rstrip("=") + call_id[len(bare) :]
+    packed = urlsafe_b64encode(encode((_unpacked(bare) or {}) | extra)).decode().rstrip("=")
+    return bare.partition(_LUGGAGE)[0] + _LUGGAGE + packed + call_id[len(bare) :]
 
 
 def luggage_for(model: str, call_id: str) -> Json | None:
     """What `with_luggage` packed, for the model that it came from alone."""
-    packed = unmarked(call_id).partition(_LUGGAGE)[2]
+    return _unpacked(unmarked(call_id)) if _is_from(model, call_id) else None
+
+
+def _unpacked(bare_id: str) -> Json | None:
+    packed = bare_id.partition(_LUGGAGE)[2]
     try:
-        return decode_body(urlsafe_b64decode(packed + "==")) if packed and _is_from(model, call_id) else None
+        return decode_body(urlsafe_b64decode(packed + "==")) if packed else None
     except (ValueError, Refused):
         return None
 
 
-def restore_call_ids(slots: Iterable[Slot], model: str) -> None:
-    for holder, key in slots:
-        if isinstance(value := holder.get(key), str):
-            holder[key] = call_id_for(model, value, translated=False)
-
-
 def seal(reasoning: Reasoning, marker: Marker) -> str:
     """Packs one API's reasoning state into the opaque field that another API has for its own."""
-    state = marker.marked(reasoning.signature) if reasoning.signature else ""
+    state = marker.marked(reasoning.signature)
     return f"{_SEAL}{reasoning.origin}:{quote(reasoning.id, errors='replace')}:{state}"
 
 
@@ -183,4 +199,4 @@ def unseal(reasoning: Reasoning) -> Reasoning:
     if is_sealed(signature) and signature.count(":") >= 3:
         _, origin, quoted_id, signature = signature.split(":", 3)
         id_ = unquote(quoted_id)
-    return Reasoning(reasoning.text, origin, id_, signature)
+    return Reasoning(reasoning.text, origin, id_, signature, _maker_of(reasoning.signature))

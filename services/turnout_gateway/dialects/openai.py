@@ -4,10 +4,20 @@ from turnout.domain.events import Usage
 from turnout_gateway.dialects.errors import Json
 from turnout_gateway.dialects.fields import Fields, as_count, as_object, without_nulls
 from turnout_gateway.dialects.form import Format, Prompt, Role, Text, Tool, ToolResult, text_of
+from turnout_gateway.dialects.names import OwnTool
+from turnout_gateway.dialects.target import Target
+from turnout_gateway.dialects.tools import free_text_schema
 
-CACHE_HINTS = frozenset({"prompt_cache_key", "prompt_cache_options", "prompt_cache_retention"})
-_ALIKE = CACHE_HINTS | {"metadata", "moderation", "safety_identifier", "service_tier"}
+_ALIKE = frozenset(
+    {"moderation", "prompt_cache_key", "prompt_cache_retention", "safety_identifier", "service_tier"}
+)
+_HINTS = ("metadata", "client_metadata", "litellm_metadata", "prompt_cache_options")
+_TOOL_HINTS = ("defer_loading", "output_schema")
+_IDS = ("user", "safety_identifier", "prompt_cache_key")
+_MAX_ID_CHARS = 64
 COMMON_FIELDS = _ALIKE | {
+    *_HINTS,
+    "cache_control",
     "model",
     "parallel_tool_calls",
     "store",
@@ -21,19 +31,20 @@ COMMON_FIELDS = _ALIKE | {
 }
 ROLES: dict[str, Role] = {"system": "system", "developer": "system", "user": "user", "assistant": "assistant"}
 PART_HINTS = frozenset({"type", "cache_control", "prompt_cache_breakpoint"})
-FUNCTION_FIELDS = frozenset({"type", "name", "description", "parameters", "strict"})
+_TOOL_FIELDS = frozenset({"type", "name", "description", "cache_control", *_TOOL_HINTS})
 
 
 def read_settings(body: Fields) -> Prompt:
     body.schema("stream_options")
-    return Prompt(
+    prompt = Prompt(
         temperature=body.number("temperature"),
         top_p=body.number("top_p"),
         parallel_tools=body.flag("parallel_tool_calls"),
         user=body.text("user"),
         openai={key: body.json[key] for key in sorted(_ALIKE & body.json.keys()) if body.json[key]},
-        native=["store"] if body.flag("store") else [],
     )
+    prompt.drop(body.json, _HINTS)
+    return prompt
 
 
 def write_settings(prompt: Prompt) -> Json:
@@ -45,29 +56,71 @@ def write_settings(prompt: Prompt) -> Json:
     )
 
 
-def read_function(function: Fields, prompt: Prompt) -> None:
+def fit_settings(body: Json, target: Target) -> Json:
+    for key in _IDS:
+        body = target.with_id(body, key, _MAX_ID_CHARS)
+    metadata = as_object(body.get("metadata"))
+    if len(texts := {key: value for key, value in metadata.items() if isinstance(value, str)}) < len(
+        metadata
+    ):
+        target.changes["metadata"] = "fitted"
+        return body | {"metadata": texts} if texts else target.without(body, ["metadata"])
+    return body
+
+
+def read_function(function: Fields, prompt: Prompt, namespace: str | None = None) -> None:
     name = function.required_text("name")
-    prompt.tools.append(
-        Tool(name, function.text("description"), function.schema("parameters"), function.flag("strict"))
-    )
-    prompt.native += function.others(FUNCTION_FIELDS)
+    tool = Tool(name, function.text("description"), function.schema("parameters"), function.flag("strict"))
+    prompt.add_tool(OwnTool(name, namespace=namespace), tool)
+    _read_rest_of_tool(function, {"parameters", "strict"}, prompt)
+
+
+def read_custom(custom: Fields, grammar: Fields, prompt: Prompt, namespace: str | None = None) -> None:
+    name = custom.required_text("name")
+    tool = Tool(name, custom.text("description"), free_text_schema(grammar))
+    prompt.add_tool(OwnTool(name, "custom", namespace), tool)
+    _read_rest_of_tool(custom, {"format"}, prompt)
+
+
+def _read_rest_of_tool(tool: Fields, read: set[str], prompt: Prompt) -> None:
+    prompt.drop(tool.json, _TOOL_HINTS, "tools[].")
+    if "direct" in tool.texts("allowed_callers"):
+        read = read | {"allowed_callers"}
+    prompt.native += tool.others(_TOOL_FIELDS | read)
 
 
 def write_function(tool: Tool) -> Json:
+    """OpenAI refuses an object's schema that has no `properties`, which Anthropic and MCP allow."""
+    parameters = tool.parameters and tool.parameters | {"properties": tool.parameters.get("properties") or {}}
     return without_nulls(
-        name=tool.name, description=tool.description, parameters=tool.parameters, strict=tool.strict
+        name=tool.name, description=tool.description, parameters=parameters, strict=tool.strict
     )
 
 
-def read_tool_choice(body: Fields, prompt: Prompt, name_under: str | None) -> None:
-    if isinstance(choice := body.json.get("tool_choice"), str):
-        prompt.tool_choice = choice
-        if choice not in ("auto", "none", "required"):
+def read_tool_choice(body: Fields, prompt: Prompt, *, nested: bool) -> None:
+    """Chat completions nests the details of a choice under the name of its type."""
+    if isinstance(word := body.json.get("tool_choice"), str):
+        prompt.tool_choice = word
+        if word not in ("auto", "none", "required"):
             prompt.native.append("tool_choice")
-    elif (forced := body.child("tool_choice")).text("type") == "function":
-        prompt.forced_tool = (forced.child(name_under) if name_under else forced).required_text("name")
-    elif forced.json:
-        prompt.native.append("tool_choice")
+    elif (choice := body.child("tool_choice")).text("type") == "allowed_tools":
+        allowed = choice.child("allowed_tools") if nested else choice
+        names = {_chosen(each, prompt, nested) for each in allowed.children("tools")}
+        prompt.tools = [tool for tool in prompt.tools if tool.name in names]
+        prompt.tool_choice = "required" if allowed.text("mode") == "required" else "auto"
+        prompt.changes["tool_choice"] = "folded"
+        prompt.native += ["tool_choice"] if None in names else []
+    elif choice.json:
+        prompt.forced_tool = _chosen(choice, prompt, nested)
+        prompt.native += [] if prompt.forced_tool else ["tool_choice"]
+
+
+def _chosen(choice: Fields, prompt: Prompt, nested: bool) -> str | None:
+    kind = choice.text("type") or ""
+    if kind in ("function", "custom"):
+        name = (choice.child(kind) if nested else choice).required_text("name")
+        return prompt.names.of(OwnTool(name, kind, choice.text("namespace")))
+    return prompt.names.of(OwnTool(kind, kind)) if prompt.names.own(kind).kind == kind else None
 
 
 def read_format(wanted: Fields, details: Fields, prompt: Prompt) -> None:

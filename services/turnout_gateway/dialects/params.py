@@ -26,10 +26,10 @@ def with_params(body: Json, params: Mapping[str, object]) -> Json:
 
 
 def output_limit_tokens(asked: int | None, model: Model, api: Api) -> int | None:
-    """The limit that a call carries: the one in the model's `params`, else the request's."""
+    """The limit that a call carries: the one in the model's `params`, else the request's up to its own."""
     written = [model.params[name] for name in _LIMITS_BY_API[api] if name in model.params]
     if not written:
-        return asked
+        return asked and model.output_tokens(asked)
     return max((each for each in written if isinstance(each, int) and each > 0), default=None)
 
 

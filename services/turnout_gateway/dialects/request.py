@@ -4,23 +4,28 @@ import secrets
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Mapping
+from functools import partial
 
 import msgspec
+from msgspec.structs import replace
 
 from turnout.config.model import Deployment, Model
 from turnout.domain.errors import Refused
 from turnout.domain.facts import Ask
+from turnout.domain.prices import LEAST_CACHED_TOKENS
 from turnout_gateway.dialects.ask import ask_of
 from turnout_gateway.dialects.call import Call, ChatCall
 from turnout_gateway.dialects.chat import CHAT
+from turnout_gateway.dialects.chat.luggage import DETAILS, REASONING_FIELDS
 from turnout_gateway.dialects.dialect import Audience
 from turnout_gateway.dialects.errors import Json, Untranslatable
 from turnout_gateway.dialects.fields import Fields, as_object, decode_body, encode
-from turnout_gateway.dialects.form import Reasoning
 from turnout_gateway.dialects.marks import Marker, mark_of, may_hold_marks, token_of
 from turnout_gateway.dialects.messages import MESSAGES
 from turnout_gateway.dialects.params import with_params
 from turnout_gateway.dialects.responses import RESPONSES
+from turnout_gateway.dialects.responses.memory import Memory
+from turnout_gateway.dialects.target import Target
 
 DIALECTS = {dialect.name: dialect for dialect in (CHAT, RESPONSES, MESSAGES)}
 MAX_MODEL_NAME_CHARS = 256
@@ -95,94 +100,134 @@ class ChatRequest(Request):
         models: Collection[str],
         headers: Mapping[str, str],
         default_model: str | None,
+        memory: Memory | None = None,
     ) -> None:
         super().__init__(dialect, raw, default_model)
+        self._as_sent = self.body
+        self._memory = memory if dialect == "responses" else None
+        if self._memory and (whole := self._memory.spelt_out(self.body)) is not self.body:
+            self.body, self.raw = whole, encode(whole)
         fields = Fields(self.body)
         self._dialect = DIALECTS[dialect]
         self.prompt = self._dialect.read_prompt(fields)
         self.stream = bool(fields.flag("stream"))
         self.answers = self.prompt.answers
         self.ask = ask_of(self.prompt, self.model, models)
+        if self.prompt.store and self.body is self._as_sent:
+            self.ask = replace(self.ask, wants_storage=True)
         self._headers = {
             name: value
             for name in _OWN_HEADERS.get(dialect, ("openai-beta",))
             if (value := headers.get(name))
         }
         self._obstacles: dict[str, str | None] = {}
-        self._unsent: dict[str, Json] = {}
+        """By API: whether a request can be translated does not depend on the model."""
+        self._unsent: dict[str, tuple[Target, Json]] = {}
         """Translations that the search for obstacles has already made."""
 
-    def _obstacle(self, model: Model, deployment: Deployment) -> str | None:
-        if deployment.api not in self._obstacles:
-            self._obstacles[deployment.api] = self._find_obstacle(model, deployment)
-        return self._obstacles[deployment.api]
+    def _is_translated_for(self, deployment: Deployment) -> bool:
+        return deployment.api != self.dialect or (deployment.quirks.rewrite and not self.prompt.native)
 
-    def _find_obstacle(self, model: Model, deployment: Deployment) -> str | None:
-        if deployment.api == "embeddings":
+    def _obstacle(self, model: Model, deployment: Deployment) -> str | None:
+        api, most_tools = deployment.api, deployment.quirks.max_tools
+        if api == "embeddings":
             return "it makes embeddings, not answers"
-        if self.prompt.state and any(
-            reasoning.signature and reasoning.origin != deployment.api
-            for turn in self.prompt.turns
-            for reasoning in turn.having(Reasoning)
-        ):
-            return f"the {_API_NAMES[deployment.api]} API cannot read reasoning that another API signed"
-        if deployment.api != self.dialect:
+        if api == "chat" and most_tools is not None and len(self.prompt.tools) > most_tools:
+            return f"`tools` has more than the {most_tools} that it takes"
+        if not self._is_translated_for(deployment):
+            return None
+        if api not in self._obstacles:
             try:
-                self._unsent[deployment.id] = self._translated(model, deployment)
+                self._unsent[deployment.id], self._obstacles[api] = self._translated(model, deployment), None
             except Untranslatable as what:
-                return f"the {_API_NAMES[deployment.api]} API cannot express {what}"
-        return None
+                self._obstacles[api] = f"the {_API_NAMES[api]} API cannot express {what}"
+        return self._obstacles[api]
 
     def _call(self, model: Model, deployment: Deployment, api_key: str | None, stream: bool) -> Call:
-        same = deployment.api == self.dialect
-        body = (
-            self._forwarded(deployment)
-            if same
-            else self._unsent.pop(deployment.id, {}) or self._translated(model, deployment)
-        )
+        if self._is_translated_for(deployment):
+            unsent = self._unsent.pop(deployment.id, None)
+            target, body = unsent or self._translated(model, deployment)
+            body = self._fitted(body, target)
+        else:
+            target = Target(model, deployment, translated=False)
+            body = self._forwarded(target)
         body["model"] = deployment.upstream_model
-        if stream != self.stream or (stream and not same):
+        if stream != self.stream or (stream and target.translated):
             body["stream"] = stream
         if not stream:
             body.pop("stream_options", None)
-        elif deployment.api == "chat":
-            options = as_object(self.body.get("stream_options")) if same else {}
+        elif deployment.api == "chat" and "stream_options" not in deployment.quirks.drop:
+            options = {} if target.translated else as_object(self.body.get("stream_options"))
             body["stream_options"] = {**options, "include_usage": True}
-        marker = Marker(
-            mark_of(model.name), token_of(self.episode), self.trace_id, self._dialect.max_id_chars
-        )
-        audience = Audience(self.body, self.prompt, marker, secrets.token_hex(8), int(time.time()))
         call = ChatCall(
-            deployment,
             api_key,
             encode(with_params(body, model.params)),
             stream=stream,
             input_tokens=self.ask.input_tokens,
             client=self._dialect,
             upstream=DIALECTS[deployment.api],
-            audience=audience,
+            audience=self._audience(target),
+            target=target,
         )
-        if same:
+        if not target.translated:
             call.headers.update(self._headers)
         return call
 
-    def _forwarded(self, deployment: Deployment) -> Json:
-        body = self._verbatim()
-        if may_hold_marks(self.raw):
-            restored = msgspec.json.decode(self.raw)
-            self._dialect.restore(restored, deployment.model)
-            body.update({key: value for key, value in restored.items() if value != self.body[key]})
-        if deployment.api == "chat" and deployment.max_tokens_field:
-            body.pop("max_tokens", None)
-            body.pop("max_completion_tokens", None)
-            if self.prompt.max_output_tokens:
-                body[deployment.max_tokens_field] = self.prompt.max_output_tokens
-        return body
+    def _audience(self, target: Target) -> Audience:
+        prompt, memory = self.prompt, self._memory
+        marker = Marker(
+            mark_of(target.model.name), token_of(self.episode), self.trace_id, self._dialect.max_id_chars
+        )
+        # Most chat clients leave reasoning out of the history that they send back.
+        is_lost = prompt.hides_reasoning or (self.dialect == "chat" and target.quirks.demands_reasoning)
+        packed = REASONING_FIELDS if is_lost and target.quirks.reasoning_field != "none" else ()
+        keeps = target.translated and prompt.store is not False
+        return Audience(
+            self._as_sent,
+            prompt,
+            marker,
+            secrets.token_hex(8),
+            int(time.time()),
+            packed_fields=(*packed, DETAILS) if target.translated else packed,
+            keep=partial(memory.keep, self.body) if keeps and memory and memory.stored.is_on else None,
+        )
 
-    def _translated(self, model: Model, deployment: Deployment) -> Json:
-        if self.prompt.native:
-            raise Untranslatable(f"`{self.prompt.native[0]}`")
-        body = DIALECTS[deployment.api].write_prompt(self.prompt, model, deployment)
-        if clashes := body.keys() & self.prompt.unknown.keys():
+    def _forwarded(self, target: Target) -> Json:
+        """Each field that needs no change stays in the client's own bytes."""
+        body = self.body
+        if may_hold_marks(self.raw):
+            body = msgspec.json.decode(self.raw)
+            self._dialect.restore(body, target)
+        verbatim = self._verbatim()
+        return {
+            key: verbatim[key] if key in verbatim and value == self.body[key] else value
+            for key, value in self._fitted(body, target).items()
+        }
+
+    def _translated(self, model: Model, deployment: Deployment) -> tuple[Target, Json]:
+        prompt, target = self.prompt, Target(model, deployment, translated=True)
+        if prompt.native:
+            kind = prompt.builtin_tools.get(path := prompt.native[0])
+            raise Untranslatable(
+                f"`{path}`" + (f", a {kind} tool that only its provider can run" if kind else "")
+            )
+        target.changes.update(prompt.changes)
+        if prompt.has_markers and not target.needs_markers:
+            target.changes["cache_control"] = "dropped"
+        body = DIALECTS[deployment.api].write_prompt(prompt, target)
+        if clashes := body.keys() & prompt.unknown.keys():
             raise Untranslatable(f"`{min(clashes)}`, which has a meaning of its own there")
-        return body | self.prompt.unknown
+        return target, body | prompt.unknown
+
+    def _fitted(self, body: Json, target: Target) -> Json:
+        prompt, ask = self.prompt, self.ask
+        if prompt.max_output_tokens:
+            target.output_tokens = target.model.output_tokens_after(
+                ask.input_tokens, prompt.max_output_tokens
+            )
+        # Writing to a cache costs extra, so a lone question, which may never be followed, gets no markers.
+        goes_on = prompt.tools or any(turn.role == "assistant" for turn in prompt.turns)
+        is_worth_it = goes_on and ask.input_tokens >= LEAST_CACHED_TOKENS
+        if is_worth_it and target.needs_markers and not prompt.has_markers:
+            target.wants_markers, target.changes["cache_control"] = True, "added"
+        return DIALECTS[target.deployment.api].fit(target.without(body, target.quirks.drop), target)

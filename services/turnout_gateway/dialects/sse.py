@@ -85,5 +85,5 @@ def _parse(block: bytes) -> Event:
 
 def frame(payload: object, name: str = "") -> bytes:
     """One event whose data is `payload` as JSON."""
-    head = f"event: {name}\ndata: ".encode() if name else b"data: "
+    head = f"event: {name}\ndata: ".encode(errors="replace") if name else b"data: "
     return head + encode(payload) + b"\n\n"

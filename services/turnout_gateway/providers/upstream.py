@@ -78,6 +78,7 @@ class ModelCall:
             latency_ms=round((self.ended_at - self.started_at) * 1000),
             usage=usage,
             cost_usd=self.deployment.prices.cost_usd(usage),
+            changes=self.wire.changes,
         )
 
     def fail(self, error: Refused, code: str) -> None:

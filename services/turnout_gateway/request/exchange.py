@@ -11,6 +11,7 @@ from turnout.domain.errors import Refused, Unavailable
 from turnout.routing.target import target_of
 from turnout_gateway.dialects import error_body, parse_request
 from turnout_gateway.dialects.errors import error_json
+from turnout_gateway.dialects.responses.memory import Memory, StoredResponses
 from turnout_gateway.dialects.sse import frame
 from turnout_gateway.providers.calls import Providers
 from turnout_gateway.providers.failures import drop_frames, error_headers, internal_error
@@ -36,6 +37,7 @@ class Stages:
     classifier: LightClassifier
     decider: Decider
     cache: AnswerCache
+    stored: StoredResponses
     providers: Providers
     recorders: Recorders
 
@@ -74,7 +76,10 @@ class Exchange:
     async def _decide(self, raw: bytes) -> None:
         stages, trace, headers, named = self._stages, self._trace, self._client.headers, self._url_model
         config = stages.config.current
-        trace.request = parse_request(trace.dialect, raw, config.catalog, headers, default_model=named)
+        memory = Memory(stages.stored, trace.key.name if trace.key else "")
+        trace.request = parse_request(
+            trace.dialect, raw, config.catalog, headers, default_model=named, memory=memory
+        )
         if named:
             trace.request.ask = replace(trace.request.ask, model=named)
         trace.caller = caller_of(trace.key, headers, trace.request.body)

@@ -107,6 +107,11 @@ def a_rule(condition):
         ("config", "routing: {quality_floor: 99%}", "quality_floor: should be a plain number"),
         ("config", "secret: ${SECRET:-dev}", "secret: write a variable as .* with no default"),
         ("models", a_model("name: a, supports: [tools, vison]"), "supports: .* did you mean 'vision'"),
+        ("models", a_model("name: a, supports: [function_calling]"), "supports: .* did you mean 'tools'"),
+        ("models", a_model("name: a, supports: [structured-output]"), "did you mean 'json_schema'"),
+        ("models", a_model("name: a, supports: [streaming]"), "'streaming' is not known"),
+        ("models", a_model("name: a, quirks: {short_call_id: true}"), "did you mean 'short_call_ids'"),
+        ("models", a_model("name: a, quirks: {drop: [messages]}"), "no call can do without messages"),
         (
             "models",
             a_model("name: a, api_key_env: sk-123"),

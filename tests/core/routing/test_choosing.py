@@ -67,7 +67,7 @@ def test_no_ineligible_model_is_ever_chosen_or_in_a_chain():
         allowed = frozenset(rng.sample(["tiny", "seeing", "handy"], 2)) | {"large"}
         able = allowed & {
             "tiny" if not requires and tokens + (output or 0) <= 1000 else "",
-            "seeing" if requires <= {"vision"} and tokens < 8000 and not output else "",
+            "seeing" if requires <= {"vision"} and tokens < 8000 else "",
             "handy" if "vision" not in requires else "",
             "large",
         }

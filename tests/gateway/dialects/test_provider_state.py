@@ -92,10 +92,14 @@ def test_a_model_that_has_left_the_catalogue_binds_nothing():
 
 @pytest.mark.parametrize("upstream", ["responses", "messages"])
 @pytest.mark.parametrize("client", APIS)
-def test_signed_reasoning_leads_to_its_model_and_arrives_as_it_was_signed(client, upstream):
+def test_a_finished_turns_signed_reasoning_binds_nothing_and_reaches_its_maker_alone(client, upstream):
     request = going_on(client, first_answer(client, upstream, THOUGHT), ASK)
-    assert request.ask.bound_model == "maker"
-    assert request.obstacles(map(model, APIS)).keys() == set(APIS) - {upstream}
+    assert request.ask.bound_model is None
+    for api in APIS:
+        call = request.call(model(api, name="other"), KEY)
+        assert (b"Hm." in call.body, b"signed/" in call.body, b'"Hi"' in call.body) == (False, False, True)
+        assert call.changes["earlier reasoning"] == "dropped"
+        assert_clean(call.body)
     body = sent(request.call(model(upstream, name="maker"), KEY))
     if upstream == "messages":
         assert body["messages"][1]["content"][0] == {
@@ -114,13 +118,14 @@ def test_signed_reasoning_leads_to_its_model_and_arrives_as_it_was_signed(client
 
 
 @pytest.mark.parametrize("client", APIS)
-def test_unsigned_reasoning_binds_nothing_and_goes_back_only_to_its_own_api(client):
+def test_unsigned_reasoning_binds_nothing_and_goes_back_only_to_its_own_model(client):
     request = going_on(client, first_answer(client, "chat", THOUGHT), ASK)
     assert request.ask.bound_model is None
     for api in APIS:
-        body = request.call(model(api), KEY).body
-        assert (b"Hm." in body) == (api == "chat")
+        body = request.call(model(api, name="other"), KEY).body
+        assert (b"Hm." in body) == (client == api == "chat")  # a chat message has nowhere to keep a mark
         assert_clean(body)
+    assert b"Hm." in request.call(model(name="maker"), KEY).body
 
 
 @pytest.mark.parametrize("streamed", [False, True])

@@ -240,3 +240,10 @@ def test_a_damaged_stream_ends_cleanly_or_with_an_error_and_never_crashes(client
         assert payloads(out)
         outcomes.add(relay.error is None)
     assert outcomes == {True, False}
+
+
+def test_an_unnamed_event_whose_type_is_half_a_surrogate_pair_does_not_break_the_stream():
+    call = call_for("messages", "messages", stream=True)
+    stream = b'data: {"type": "\\ud83d"}\n\n' + provider_stream(call, "messages", Script(text="Hello"))
+    _, relay = relayed(call, stream)
+    assert (relay.text, relay.error) == ("Hello", None)

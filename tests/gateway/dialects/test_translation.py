@@ -117,7 +117,7 @@ ALIKE = {"temperature": 0, "top_p": 0.5, "novel": {"n": 10**30}}
 
 
 def translated(client, upstream, body):
-    return sent(parse(client, body).call(model(upstream), KEY))
+    return sent(parse(client, body).call(model(upstream, quirks={"cache_markers": "ignored"}), KEY))
 
 
 @pytest.mark.parametrize(("client", "upstream"), CROSSINGS)
@@ -162,7 +162,7 @@ def random_chat(rng):
         if not calls or rng.random() < 0.3:
             messages.append(question())
     settings = [(key, value) for key, value in (SAME_REQUEST["chat"] | ALIKE).items() if rng.random() < 0.5]
-    always = {"model": "chat", "messages": messages, "max_tokens": 9, "tools": SAME_REQUEST["chat"]["tools"]}
+    always = {"model": "chat", "messages": messages, "max_tokens": 19, "tools": SAME_REQUEST["chat"]["tools"]}
     return {"tool_choice": rng.choice(["auto", "required"])} | dict(settings) | always
 
 
@@ -186,20 +186,28 @@ USER = {"role": "user", "content": "Hi"}
         ("chat", {"n": 2}, {"responses", "messages"}, "`n`"),
         ("chat", {"seed": 0}, {"responses", "messages"}, "`seed`"),
         ("chat", {"logprobs": True}, {"responses", "messages"}, "`logprobs`"),
-        ("chat", {"messages": [USER | {"name": "ann"}]}, {"responses", "messages"}, "`messages[0].name`"),
+        ("chat", {"messages": [USER | {"mood": "sad"}]}, {"responses", "messages"}, "`messages[0].mood`"),
         ("chat", {"stop": "END"}, {"responses"}, "stop sequences"),
         ("chat", {"temperature": 1.5}, {"messages"}, "temperature"),
         ("chat", {"response_format": {"type": "json_object"}}, {"messages"}, "without a schema"),
-        (
-            "chat",
-            {"messages": [USER, {"role": "system", "content": "Now"}, USER]},
-            {"messages"},
-            "system message",
-        ),
+        ("chat", {"moderation": {"model": "m"}}, {"messages"}, "`moderation`"),
         ("chat", {"input": "Other words"}, {"responses"}, "`input`"),
         ("chat", {"n": 1, "presence_penalty": 0, "logprobs": False, "store": False}, set(), ""),
         ("responses", {"previous_response_id": "resp_1"}, {"chat", "messages"}, "`previous_response_id`"),
-        ("responses", {"store": True}, {"chat", "messages"}, "`store`"),
+        ("responses", {"include": ["message.output_text.logprobs"]}, {"chat", "messages"}, "`include`"),
+        ("responses", {"reasoning": {"mode": "pro"}}, {"chat", "messages"}, "`reasoning.mode`"),
+        (
+            "responses",
+            {"tools": [{"type": "shell", "environment": {"type": "container_auto"}}]},
+            {"chat", "messages"},
+            "shell",
+        ),
+        (
+            "messages",
+            {"tools": [{"type": "web_search_20250305", "name": "web_search"}]},
+            {"chat", "responses"},
+            "`tools[0]`, a web_search",
+        ),
         ("responses", {"tools": [{"type": "web_search"}]}, {"chat", "messages"}, "`tools[0]`"),
         ("messages", {"top_k": 5}, {"chat", "responses"}, "`top_k`"),
         (

@@ -3,12 +3,14 @@
 from collections.abc import Iterator
 
 from turnout_gateway.dialects import openai
+from turnout_gateway.dialects.chat.luggage import DETAILS, REASONING_FIELDS, Packer
 from turnout_gateway.dialects.dialect import Audience, forwarded, inexpressible
 from turnout_gateway.dialects.errors import BadAnswer, Json, Reported
 from turnout_gateway.dialects.fields import as_object, as_objects, as_text, to_text, without_nulls
 from turnout_gateway.dialects.form import Answer, Finish, Opaque, Part, Reasoning, Refusal, Text, ToolCall
 from turnout_gateway.dialects.marks import Slot, seal, with_luggage
 from turnout_gateway.dialects.tokens import opaque, parts_tokens
+from turnout_gateway.dialects.tools import free_text_in
 
 ID_PREFIX = "chatcmpl-"
 ANSWER_FIELDS = frozenset(
@@ -44,6 +46,11 @@ def read(payload: Json) -> Answer:
     ).settle()
 
 
+def pack(payload: Json, audience: Audience) -> None:
+    for choice in as_objects(payload.get("choices"))[:1]:
+        Packer(audience.packed_fields).take(as_object(choice.get("message")))
+
+
 def finish_of(choice: Json) -> Finish:
     reason = as_text(choice.get("finish_reason"))
     if reason == "error":
@@ -64,14 +71,25 @@ def _parts(message: Json) -> list[Part]:
 def said_in(message: Json) -> list[Reasoning | Text | Refusal | Opaque]:
     """What a message, or a delta of one, holds besides tool calls."""
     parts: list[Reasoning | Text | Refusal | Opaque] = []
-    if thought := as_text(message.get("reasoning_content") or message.get("reasoning")):
-        parts.append(Reasoning(thought, "chat"))
     content = message.get("content")
+    thoughts = [
+        piece for part in as_objects(content) for piece in as_objects(part.get("thinking"))
+    ]  # Mistral's
+    if reasoning := reasoning_in(message):
+        parts.append(reasoning)
+    elif thought := "".join(as_text(piece.get("text")) for piece in thoughts):
+        parts.append(Reasoning(thought, "chat"))
     if text := as_text(content) or "".join(as_text(part.get("text")) for part in as_objects(content)):
         parts.append(Text(text))
     if refusal := as_text(message.get("refusal")):
         parts.append(Refusal(refusal))
     return parts + [opaque(key, message[key]) for key in _OPAQUE_FIELDS if message.get(key)]
+
+
+def reasoning_in(message: Json) -> Reasoning | None:
+    """Its id is the field that it stood in, where it goes back."""
+    field = next((key for key in REASONING_FIELDS if as_text(message.get(key))), None)
+    return Reasoning(message[field], "chat", field) if field else None
 
 
 def call_id_in(call: Json) -> str:
@@ -97,7 +115,7 @@ def state(payload: Json, key: str = "message") -> Iterator[Slot]:
 
 def signature_slots(message: Json) -> list[Slot]:
     """Signed reasoning, in the two places where servers of this dialect put it."""
-    blocks = as_objects(message.get("thinking_blocks")) + as_objects(message.get("reasoning_details"))
+    blocks = as_objects(message.get("thinking_blocks")) + as_objects(message.get(DETAILS))
     return [(block, key) for block in blocks for key in ("signature", "data") if block.get(key)]
 
 
@@ -114,7 +132,7 @@ def write(answer: Answer, audience: Audience) -> Json:
                 if part.signature:
                     signed.append(thinking_block(part, audience))
             case ToolCall():
-                calls.append(tool_call_json(part, audience.call_id(part, number)))
+                calls.append(call_for_client(part, number, audience))
             case Opaque():
                 raise inexpressible(part)
     message = {
@@ -139,9 +157,16 @@ def thinking_block(reasoning: Reasoning, audience: Audience) -> Json:
     return {"type": "thinking", "thinking": reasoning.text, "signature": seal(reasoning, audience.marker)}
 
 
-def tool_call_json(call: ToolCall, id_: str) -> Json:
-    return {
-        "id": id_,
-        "type": "function",
-        "function": {"name": call.name, "arguments": call.arguments or "{}"},
-    }
+def call_for_client(call: ToolCall, number: int, audience: Audience) -> Json:
+    own, id_ = audience.own_tool(call), audience.call_id(call, number)
+    if own.kind == "custom":
+        return {
+            "id": id_,
+            "type": "custom",
+            "custom": {"name": own.name, "input": free_text_in(call.arguments)},
+        }
+    return function_call(id_, own.name, call.arguments)
+
+
+def function_call(id_: str, name: str, arguments: str) -> Json:
+    return {"id": id_, "type": "function", "function": {"name": name, "arguments": arguments or "{}"}}

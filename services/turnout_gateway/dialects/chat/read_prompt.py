@@ -1,7 +1,8 @@
 """Reading a chat-completions request."""
 
 from turnout_gateway.dialects import openai
-from turnout_gateway.dialects.chat.answer import signature_slots
+from turnout_gateway.dialects.chat.answer import reasoning_in, signature_slots
+from turnout_gateway.dialects.chat.luggage import DETAILS, REASONING_FIELDS, unpack
 from turnout_gateway.dialects.errors import Json
 from turnout_gateway.dialects.fields import Fields, as_objects, as_text
 from turnout_gateway.dialects.form import (
@@ -13,10 +14,13 @@ from turnout_gateway.dialects.form import (
     Refusal,
     Text,
     ToolCall,
-    ToolResult,
 )
-from turnout_gateway.dialects.marks import luggage_for, remove_marks, restore_call_ids, unseal
+from turnout_gateway.dialects.markers import mark_last, marker_in, result_of, with_marker
+from turnout_gateway.dialects.marks import is_foreign, is_sealed, remove_marks, unseal
+from turnout_gateway.dialects.names import OwnTool
+from turnout_gateway.dialects.target import Target
 from turnout_gateway.dialects.tokens import opaque
+from turnout_gateway.dialects.tools import as_arguments
 
 _NATIVE = (
     "audio",
@@ -25,11 +29,12 @@ _NATIVE = (
     "functions",
     "logit_bias",
     "logprobs",
-    "prediction",
     "presence_penalty",
     "top_logprobs",
 )
+_HINTS = ("prediction", "store", "usage")
 _KNOWN = openai.COMMON_FIELDS | {
+    *_HINTS,
     *_NATIVE,
     "max_completion_tokens",
     "max_tokens",
@@ -43,35 +48,32 @@ _KNOWN = openai.COMMON_FIELDS | {
     "verbosity",
     "web_search_options",
 }
-_MESSAGE_FIELDS = {"role", "content", "cache_control"}
-_RESULT_FIELDS = _MESSAGE_FIELDS | {"tool_call_id", "name"}
+_MESSAGE_FIELDS = {"role", "content", "name", "cache_control"}
+_RESULT_FIELDS = _MESSAGE_FIELDS | {"tool_call_id"}
+_REASONING = (*REASONING_FIELDS, DETAILS, "thinking_blocks")
 # `parsed` is the SDK's own copy of the content, which applications send back with the message.
 _ANSWER_FIELDS = _MESSAGE_FIELDS | {
     "annotations",
     "parsed",
-    "reasoning",
-    "reasoning_content",
+    "provider_specific_fields",
     "refusal",
-    "thinking_blocks",
+    *_REASONING,
     "tool_calls",
 }
 _PART_FIELDS = openai.PART_HINTS | {"text", "refusal", "image_url", "file"}
-_CALL_FIELDS = {"id", "type", "function", "index"}
+_CALL_FIELDS = {"id", "type", "function", "custom", "index", "extra_content", "provider_specific_fields"}
 
 
 def read(body: Fields) -> Prompt:
     prompt = openai.read_settings(body)
+    for tool in body.children("tools"):
+        _read_tool(tool, prompt)
     for message in body.children("messages"):
         _read_message(message, prompt)
     if not prompt.turns:
         raise body.refuse("messages", "must hold at least one message")
-    for tool in body.children("tools"):
-        if tool.text("type") in ("function", None):
-            openai.read_function(tool.child("function"), prompt)
-            prompt.native += tool.others({"type", "function", "cache_control"})
-        else:
-            prompt.add_builtin_tool(tool.path)
-    openai.read_tool_choice(body, prompt, "function")
+    mark_last(prompt.turns[-1].parts, marker_in(body, prompt))
+    openai.read_tool_choice(body, prompt, nested=True)
     wanted = body.child("response_format")
     openai.read_format(wanted, wanted.child("json_schema"), prompt)
     older_limit = body.count("max_tokens")
@@ -80,9 +82,24 @@ def read(body: Fields) -> Prompt:
     prompt.stop = body.texts("stop")
     prompt.effort = body.text("reasoning_effort")
     prompt.verbosity = body.text("verbosity")
+    prompt.drop(body.json, _HINTS)
     prompt.unknown = body.unknown(_KNOWN)
     _read_native(body, prompt)
     return prompt
+
+
+def _read_tool(tool: Fields, prompt: Prompt) -> None:
+    kind = tool.text("type") or "function"
+    if kind == "function":
+        openai.read_function(tool.child(kind), prompt)
+    elif kind == "custom":
+        openai.read_custom(tool.child(kind), tool.child(kind).child("format").child("grammar"), prompt)
+    else:
+        prompt.add_builtin_tool(tool.path, kind)
+        return
+    prompt.tools_cache = marker_in(tool, prompt) or marker_in(tool.child(kind), prompt) or prompt.tools_cache
+    prompt.drop(tool.json, ["defer_loading"], "tools[].")
+    prompt.native += tool.others({"type", kind, "cache_control", "defer_loading"})
 
 
 def _read_native(body: Fields, prompt: Prompt) -> None:
@@ -104,22 +121,27 @@ def _read_message(message: Fields, prompt: Prompt) -> None:
     if role in openai.ROLES and (text := message.plain_text()):
         prompt.add(openai.ROLES[role], [Text(text)])
         return
-    parts = [_read_part(part, prompt) for part in message.content("content", "text")]
+    parts = [
+        with_marker(_read_part(part, prompt), part, prompt) for part in message.content("content", "text")
+    ]
     if role == "assistant":
-        prompt.add("assistant", [*_read_reasoning(message, prompt), *parts, *_read_calls(message, prompt)])
+        prompt.add("assistant", [*_read_reasoning(message), *parts, *_read_calls(message, prompt)])
         prompt.native += message.others(_ANSWER_FIELDS)
     elif role in ("tool", "function"):
         call_id = message.required_text("tool_call_id") if role == "tool" else ""
-        prompt.add("user", [ToolResult(call_id, parts)])
+        prompt.add("user", [result_of(call_id, parts)])
         prompt.native += message.others(_RESULT_FIELDS) if role == "tool" else [message.at("role")]
         prompt.requires.add("tools")
     elif role in openai.ROLES:
         if message.json.get("content") is None:
             raise message.refuse("content", "is required")
-        prompt.add(openai.ROLES[role], parts)
+        prompt.add(openai.ROLES[role], parts, message.text("name") if role == "user" else None)
         prompt.native += message.others(_MESSAGE_FIELDS)
     else:
         raise message.refuse("role", "must be system, developer, user, assistant or tool")
+    if role != "user":
+        prompt.drop(message.json, ["name"], "messages[].")
+    mark_last(prompt.turns[-1].parts, marker_in(message, prompt))
 
 
 def _read_part(part: Fields, prompt: Prompt) -> Part:
@@ -141,15 +163,13 @@ def _read_part(part: Fields, prompt: Prompt) -> Part:
     return opaque(kind, part.json)
 
 
-def _read_reasoning(message: Fields, prompt: Prompt) -> list[Part]:
-    prompt.state += [as_text(holder[key]) for holder, key in signature_slots(message.json)]
+def _read_reasoning(message: Fields) -> list[Part]:
     if blocks := as_objects(message.json.get("thinking_blocks")):
         return [
             unseal(Reasoning(as_text(block.get("thinking")), "chat", "", as_text(block.get("signature"))))
             for block in blocks
         ]
-    text = as_text(message.json.get("reasoning_content")) or as_text(message.json.get("reasoning"))
-    return [Reasoning(text, "chat")] if text else []
+    return [reasoning] if (reasoning := reasoning_in(message.json)) else []
 
 
 def _read_calls(message: Fields, prompt: Prompt) -> list[Part]:
@@ -157,21 +177,29 @@ def _read_calls(message: Fields, prompt: Prompt) -> list[Part]:
     for call in message.children("tool_calls"):
         prompt.requires.add("tools")
         prompt.native += call.others(_CALL_FIELDS)
-        if call.text("type") in ("function", None):
-            function = call.child("function")
-            name = function.required_text("name")
-            parts.append(ToolCall(call.required_text("id"), name, function.text("arguments") or ""))
+        if (kind := call.text("type") or "function") in ("function", "custom"):
+            called = call.child(kind)
+            name = prompt.names.of(OwnTool(called.required_text("name"), kind))
+            arguments = (
+                as_arguments(called.text("input") or "") if kind == "custom" else called.text("arguments")
+            )
+            parts.append(ToolCall(call.required_text("id"), name, arguments or ""))
         else:
             prompt.native.append(call.path)
             parts.append(opaque("tool call", call.json))
     return parts
 
 
-def restore(body: Json, model: str) -> None:
+def restore(body: Json, target: Target) -> None:
+    model = target.model.name
     for message in body["messages"]:
-        calls = [(call, "id") for call in as_objects(message.get("tool_calls"))]
-        for call, _ in calls:
-            if extra := luggage_for(model, as_text(call.get("id"))):
-                call["extra_content"] = extra
-        restore_call_ids([(message, "tool_call_id"), *calls], model)
-        remove_marks(signature_slots(message))
+        calls, signatures = as_objects(message.get("tool_calls")), signature_slots(message)
+        marked = [*(call.get("id") for call in calls), *(holder[key] for holder, key in signatures)]
+        if any(is_foreign(model, value) or is_sealed(value) for value in marked):
+            dropped = [message.pop(key, None) for key in _REASONING]
+            dropped += [call.pop("extra_content", None) for call in calls]
+            if any(dropped):
+                target.changes["earlier reasoning"] = "dropped"
+        remove_marks(signatures)
+        unpack(message, model)
+        target.restore_call_ids([(message, "tool_call_id"), *((call, "id") for call in calls)])

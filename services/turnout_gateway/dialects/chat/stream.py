@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from turnout.domain.errors import Refused
 from turnout_gateway.dialects import openai
 from turnout_gateway.dialects.chat import answer as whole
+from turnout_gateway.dialects.chat.luggage import Packer
 from turnout_gateway.dialects.dialect import Audience, StreamReader, StreamWriter
 from turnout_gateway.dialects.errors import Json, error_json
 from turnout_gateway.dialects.fields import as_count, as_object, as_objects, as_text
@@ -46,6 +47,7 @@ class Reader(StreamReader):
         self._later: list[Delta] = []
         self._may_hold_state = False
         self._usage_chunk = b""
+        self._packer = Packer(audience.packed_fields)
 
     def read(self, payload: Json) -> list[Delta]:
         answer = self.answer
@@ -73,6 +75,8 @@ class Reader(StreamReader):
         if len(delta) == 1 and type(text := delta.get("content")) is str and not (index or self._live):
             return [Text(text)] if text else []
         self._may_hold_state = True
+        if self._packer.fields and not index and (kept_chars := self._packer.take(delta)):
+            self.hold(kept_chars)
         said: list[Delta] = [*whole.said_in(delta)]
         pieces = as_objects(delta.get("tool_calls"))
         if index:
@@ -142,6 +146,8 @@ class Writer(StreamWriter):
         self._head: Json = {}
         self._calls = 0
         self._signed = 0
+        self._in_custom_call = False
+        """Its input is known only once its arguments are whole."""
 
     def _chunk(self, delta: Json, finish: str | None = None) -> bytes:
         return frame(self._head | {"choices": [{"index": 0, "delta": delta, "finish_reason": finish}]})
@@ -153,9 +159,13 @@ class Writer(StreamWriter):
     def open(self, first: Delta) -> bytes:
         if not isinstance(first, ToolCall):
             return b""
+        own = self.audience.own_tool(first)
         call = {"index": self._calls, "id": self.audience.call_id(first, self._calls), "type": "function"}
         self._calls += 1
-        return self._chunk({"tool_calls": [call | {"function": {"name": first.name, "arguments": ""}}]})
+        self._in_custom_call = own.kind == "custom"
+        if self._in_custom_call:
+            return b""
+        return self._chunk({"tool_calls": [call | {"function": {"name": own.name, "arguments": ""}}]})
 
     def write(self, delta: Delta) -> bytes:
         match delta:
@@ -165,12 +175,15 @@ class Writer(StreamWriter):
                 return self._chunk({"refusal": delta.text})
             case Reasoning() if delta.text:
                 return self._chunk({"reasoning_content": delta.text})
-            case Arguments():
+            case Arguments() if not self._in_custom_call:
                 piece = {"index": self._calls - 1, "function": {"arguments": delta.text}}
                 return self._chunk({"tool_calls": [piece]})
         return b""
 
     def close(self, part: Part) -> bytes:
+        if isinstance(part, ToolCall) and self._in_custom_call:
+            call = whole.call_for_client(part, self._calls - 1, self.audience)
+            return self._chunk({"tool_calls": [{"index": self._calls - 1} | call]})
         if not (isinstance(part, Reasoning) and part.signature):
             return b""
         block = {"index": self._signed} | whole.thinking_block(part, self.audience)

@@ -143,8 +143,7 @@ def stop_of(answer: Answer) -> Json:
 
 def is_shown(part: object, audience: Audience) -> bool:
     """A client that did not ask for thinking counts on the first block being the answer."""
-    thinks = as_object(audience.request.get("thinking")).get("type") in ("enabled", "adaptive")
-    return thinks or not isinstance(part, Reasoning)
+    return not (audience.prompt.hides_reasoning and isinstance(part, Reasoning))
 
 
 def block_of(part: Part, index: int, audience: Audience, *, cut_off: bool = False) -> Json:
@@ -160,7 +159,7 @@ def block_of(part: Part, index: int, audience: Audience, *, cut_off: bool = Fals
             return {
                 "type": "tool_use",
                 "id": audience.call_id(part, index),
-                "name": part.name,
+                "name": audience.own_tool(part).name,
                 "input": arguments or {},
             }
     raise inexpressible(part)

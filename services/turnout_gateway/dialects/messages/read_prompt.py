@@ -3,47 +3,27 @@
 from typing import cast
 
 from turnout_gateway.dialects.errors import Json
-from turnout_gateway.dialects.fields import Fields, as_object, as_objects, to_text
-from turnout_gateway.dialects.form import (
-    Document,
-    Format,
-    Image,
-    Part,
-    Prompt,
-    Role,
-    Text,
-    Tool,
-    ToolCall,
-    ToolResult,
-)
-from turnout_gateway.dialects.marks import is_sealed, remove_marks, restore_call_ids, unseal
+from turnout_gateway.dialects.fields import Fields, as_count, as_object, as_objects, as_text, to_text
+from turnout_gateway.dialects.form import Document, Format, Image, Part, Prompt, Role, Text, ToolCall
+from turnout_gateway.dialects.markers import mark_last, marker_in, result_of, with_marker
+from turnout_gateway.dialects.marks import is_foreign, is_sealed, remove_marks, unseal
 from turnout_gateway.dialects.messages.answer import reasoning_in
+from turnout_gateway.dialects.messages.tools import SEARCH, read_tool
+from turnout_gateway.dialects.names import OwnTool
+from turnout_gateway.dialects.target import Target
 from turnout_gateway.dialects.tokens import opaque
 
-_NATIVE = ("container", "context_management", "diagnostics", "inference_geo", "mcp_servers", "top_k")
+BILLING_HEADER = "x-anthropic-billing-header"
+_NATIVE = ("compaction", "container", "inference_geo", "mcp_servers", "resumption", "thread", "top_k")
+_DROPPED = (
+    *("context_management", "diagnostics", "service_tier", "speed", "server_timeout_minutes", "safeguards"),
+    *("billing_policy", "fallbacks", "fallback_credit_token", "client_metadata", "litellm_metadata"),
+)
 _KNOWN = {
     *_NATIVE,
-    *(
-        "model",
-        "messages",
-        "system",
-        "max_tokens",
-        "metadata",
-        "stop_sequences",
-        "stream",
-        "temperature",
-        "top_p",
-    ),
-    *(
-        "tools",
-        "tool_choice",
-        "thinking",
-        "output_config",
-        "output_format",
-        "cache_control",
-        "service_tier",
-        "speed",
-    ),
+    *_DROPPED,
+    *("model", "messages", "system", "max_tokens", "metadata", "stop_sequences", "stream", "temperature"),
+    *("top_p", "tools", "tool_choice", "thinking", "output_config", "output_format", "cache_control"),
 }
 _HINTS = {"type", "cache_control"}
 _BLOCK_FIELDS = {
@@ -53,9 +33,9 @@ _BLOCK_FIELDS = {
     "tool_use": _HINTS | {"id", "name", "input", "caller"},
     "tool_result": _HINTS | {"tool_use_id", "content", "is_error"},
 }
-_TOOL_FIELDS = _HINTS | {"name", "description", "input_schema", "strict", "eager_input_streaming"}
 _TOOL_CHOICES = {"auto": "auto", "any": "required", "none": "none"}
-_EFFORT_BY_BUDGET_TOKENS = ((4096, "low"), (16384, "medium"))
+THINKS = ("enabled", "adaptive")
+BUDGET_TOKENS = {"low": 4096, "medium": 16384, "high": 32768}
 
 
 def read(body: Fields) -> Prompt:
@@ -66,46 +46,73 @@ def read(body: Fields) -> Prompt:
         stop=body.texts("stop_sequences"),
         user=body.child("metadata").text("user_id"),
         unknown=body.unknown(_KNOWN),
-        native=[key for key in _NATIVE if body.json.get(key)] + body.child("metadata").others({"user_id"}),
+        native=[key for key in _NATIVE if body.json.get(key)],
     )
     if prompt.max_output_tokens is None:
         raise body.refuse("max_tokens", "is required")
     if prompt.max_output_tokens == 0:
         prompt.native.append("max_tokens")
-    if body.text("speed") == "fast":
-        prompt.native.append("speed")
-    _read_messages(body, prompt)
+    prompt.drop(body.json, _DROPPED)
+    if body.child("metadata").others({"user_id"}):
+        prompt.changes["metadata"] = "dropped"
     _read_tools(body, prompt)
+    _read_messages(body, prompt)
     _read_output(body, prompt)
     return prompt
 
 
 def _read_messages(body: Fields, prompt: Prompt) -> None:
     if body.json.get("system"):
-        prompt.add("system", _read_content(body, "system", prompt))
-    message = None
-    for message in body.children("messages"):
+        _read_system(body, prompt)
+    messages = list(body.children("messages"))
+    asked_at = max((at for at, each in enumerate(messages) if each.json.get("role") == "user"), default=0)
+    for at, message in enumerate(messages):
         role = message.required_text("role")
         if role not in ("user", "assistant", "system"):
             raise message.refuse("role", "must be user or assistant")
         if text := message.plain_text():
             prompt.add(cast(Role, role), [Text(text)])
             continue
-        if message.json.get("content") is None:
+        if message.json.get("content") is None and role != "system":
             raise message.refuse("content", "is required")
-        prompt.add(cast(Role, role), _read_content(message, "content", prompt))
-        prompt.native += message.others({"role", "content"})
-    if message is None:
+        parts = _read_content(message, "content", prompt)
+        is_cleared = message.text("clear_at") == "next_user_message" and at < asked_at
+        if role != "system" or (parts and not is_cleared):
+            prompt.add(cast(Role, role), parts)
+        prompt.effort = message.child("output_config").text("effort") or prompt.effort
+        prompt.native += message.others({"role", "content", "clear_at", "output_config"})
+    if not (messages and prompt.turns):
         raise body.refuse("messages", "must hold at least one message")
+    mark_last(prompt.turns[-1].parts, marker_in(body, prompt))
     if prompt.turns[-1].role == "assistant":
-        prompt.native.append(message.path)  # only this API continues an answer that the client began
+        prompt.native.append(messages[-1].path)  # only this API continues an answer that the client began
+
+
+def _read_system(body: Fields, prompt: Prompt) -> None:
+    parts = _read_content(body, "system", prompt)
+    if (
+        parts
+        and isinstance(first := parts[0], Text)
+        and (rest := after_billing_header(first.text)) is not None
+    ):
+        prompt.changes[BILLING_HEADER] = "dropped"
+        parts[:1] = [Text(rest, cache=first.cache)] if rest else []
+    if parts:
+        prompt.add("system", parts)
+
+
+def after_billing_header(text: str) -> str | None:
+    """Claude Code's first line is for Anthropic alone. It changes, so no prefix with it is ever cached."""
+    return text.partition("\n")[2].lstrip() if text.startswith(f"{BILLING_HEADER}:") else None
 
 
 def _read_content(holder: Fields, key: str, prompt: Prompt) -> list[Part]:
-    return [_read_block(block, prompt) for block in holder.content(key, "text")]
+    read = ((block, _read_block(block, prompt)) for block in holder.content(key, "text"))
+    return [with_marker(part, block, prompt) for block, part in read if part]
 
 
-def _read_block(block: Fields, prompt: Prompt) -> Part:
+def _read_block(block: Fields, prompt: Prompt) -> Part | None:
+    """None for what only says which tools are loaded: another API is offered them all."""
     kind = block.required_text("type")
     if kind in _BLOCK_FIELDS:
         prompt.native += block.others(_BLOCK_FIELDS[kind])
@@ -115,21 +122,43 @@ def _read_block(block: Fields, prompt: Prompt) -> Part:
         case "tool_use":
             prompt.requires.add("tools")
             arguments = to_text(block.schema("input") or {})
-            return ToolCall(block.required_text("id"), block.required_text("name"), arguments)
+            name = prompt.names.of(OwnTool(block.required_text("name")))
+            return ToolCall(block.required_text("id"), name, arguments)
         case "tool_result":
             prompt.requires.add("tools")
             parts = _read_content(block, "content", prompt)
-            return ToolResult(block.required_text("tool_use_id"), parts, bool(block.flag("is_error")))
+            return result_of(block.required_text("tool_use_id"), parts, failed=bool(block.flag("is_error")))
         case "thinking" | "redacted_thinking":
-            reasoning = reasoning_in(block.json)
-            prompt.state.append(reasoning.signature)
-            return unseal(reasoning)
+            return unseal(reasoning_in(block.json))
+        case "tool_reference":
+            return Text(f"The tool {prompt.names.of(OwnTool(block.required_text('tool_name')))} is loaded.")
+        case "tool_addition" | "tool_removal" if _change_tools(block, prompt):
+            return None
+        case "server_tool_use" | "tool_search_tool_result" if (block.text("name") or kind).startswith(SEARCH):
+            return None
+        case "document" if block.child("source").text("type") == "text":
+            prompt.require_for(kind)
+            return Text("\n\n".join(filter(None, [block.text("title"), block.child("source").text("data")])))
         case "image" | "document":
             prompt.require_for(kind)
             if url := _url_of(block.child("source")):
                 return Image(url) if kind == "image" else Document(url, block.text("title"))
     prompt.native.append(block.path)
     return opaque(kind, block.json)
+
+
+def _change_tools(block: Fields, prompt: Prompt) -> bool:
+    """Whether the change is one that the list of tools can show."""
+    tool, adds = block.child("tool"), block.text("type") == "tool_addition"
+    if tool.text("type") == "tool_definition" and adds:
+        read_tool(tool.child("definition"), prompt)
+        return True
+    if tool.text("type") != "tool_reference":
+        return False
+    if not adds:
+        removed = prompt.names.of(OwnTool(tool.required_text("name")))
+        prompt.tools = [each for each in prompt.tools if each.name != removed]
+    return True
 
 
 def _url_of(source: Fields) -> str | None:
@@ -143,15 +172,10 @@ def _url_of(source: Fields) -> str | None:
 
 def _read_tools(body: Fields, prompt: Prompt) -> None:
     for tool in body.children("tools"):
-        if tool.text("type") in (None, "custom"):
-            name, schema = tool.required_text("name"), tool.schema("input_schema")
-            prompt.tools.append(Tool(name, tool.text("description"), schema, tool.flag("strict")))
-            prompt.native += tool.others(_TOOL_FIELDS)
-        else:
-            prompt.add_builtin_tool(tool.path)
+        read_tool(tool, prompt)
     choice = body.child("tool_choice")
     if (kind := choice.text("type")) == "tool":
-        prompt.forced_tool = choice.required_text("name")
+        prompt.forced_tool = prompt.names.of(OwnTool(choice.required_text("name")))
     elif kind in _TOOL_CHOICES:
         prompt.tool_choice = _TOOL_CHOICES[kind]
     elif choice.json:
@@ -166,15 +190,20 @@ def _read_output(body: Fields, prompt: Prompt) -> None:
     if wanted.json:
         schema = wanted.schema("schema")
         prompt.format = Format(schema, strict=_fits_strict_mode(schema) or None)
-    prompt.effort = config.text("effort")
-    prompt.native += config.others({"format", "effort"})
-    if (kind := thinking.text("type")) in ("enabled", "adaptive"):
-        budget_tokens = thinking.count("budget_tokens") or _EFFORT_BY_BUDGET_TOKENS[1][0]
-        fitting = (effort for most, effort in _EFFORT_BY_BUDGET_TOKENS if budget_tokens <= most)
-        prompt.effort = prompt.effort or next(fitting, "high")
+    prompt.effort = prompt.effort or config.text("effort")
+    prompt.drop(config.json, ["task_budget"], "output_config.")
+    prompt.native += config.others({"format", "effort", "task_budget"})
+    prompt.hides_reasoning = (kind := thinking.text("type")) not in THINKS
+    if kind in THINKS:
+        prompt.effort = prompt.effort or effort_of(thinking.count("budget_tokens"))
         prompt.wants_summary = thinking.text("display") != "omitted"
-    elif kind not in (None, "disabled"):
+    elif kind not in (None, "disabled", "between_tools"):
         prompt.native.append(thinking.path)
+
+
+def effort_of(budget_tokens: object) -> str:
+    tokens = as_count(budget_tokens) or BUDGET_TOKENS["medium"]
+    return next((effort for effort, most in BUDGET_TOKENS.items() if tokens <= most), "high")
 
 
 def _fits_strict_mode(schema: object) -> bool:
@@ -194,20 +223,27 @@ def _fits_strict_mode(schema: object) -> bool:
     return all(map(_fits_strict_mode, schema.values()))
 
 
-def restore(body: Json, model: str) -> None:
+def restore(body: Json, target: Target) -> None:
     remove_marks([(as_object(body.get("diagnostics")), "previous_message_id")])
     messages, body["messages"] = body["messages"], []
     for message in messages:
-        if isinstance(message["content"], list):
-            blocks = [
-                block for block in as_objects(message["content"]) if not is_sealed(block.get("signature"))
+        if isinstance(given := message.get("content"), list):
+            blocks = message["content"] = [
+                each for each in as_objects(given) if not _is_anothers(each, target)
             ]
-            if message["content"] and not blocks:
+            if len(blocks) < len(given):
+                target.changes["earlier reasoning"] = "dropped"
+            if given and not blocks:
                 continue  # another model only thought, and this API refuses an empty message
-            message["content"] = blocks
             for block in blocks:
                 if block["type"] in ("tool_use", "tool_result"):
-                    restore_call_ids([(block, "id"), (block, "tool_use_id")], model)
+                    target.restore_call_ids([(block, "id"), (block, "tool_use_id")])
                 elif block["type"] in ("thinking", "redacted_thinking"):
                     remove_marks([(block, "signature"), (block, "data")])
         body["messages"].append(message)
+
+
+def _is_anothers(block: Json, target: Target) -> bool:
+    signature = as_text(block.get("signature") or block.get("data"))
+    is_thinking = block["type"] in ("thinking", "redacted_thinking")
+    return is_thinking and (is_sealed(signature) or is_foreign(target.model.name, signature))

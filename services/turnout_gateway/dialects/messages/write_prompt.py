@@ -2,7 +2,7 @@
 
 from itertools import takewhile
 
-from turnout.config.model import Deployment, Model
+from turnout.config.model import Model
 from turnout_gateway.dialects.errors import Json, Untranslatable
 from turnout_gateway.dialects.fields import decode_arguments, without_nulls
 from turnout_gateway.dialects.form import (
@@ -19,9 +19,10 @@ from turnout_gateway.dialects.form import (
     Turn,
     split_data_url,
 )
-from turnout_gateway.dialects.marks import call_id_for
+from turnout_gateway.dialects.history import turns_for
+from turnout_gateway.dialects.markers import keep_last_markers, marker_after, marker_for
 from turnout_gateway.dialects.messages.answer import REDACTED
-from turnout_gateway.dialects.openai import CACHE_HINTS
+from turnout_gateway.dialects.target import Target
 from turnout_gateway.dialects.tokens import prompt_tokens
 
 DEFAULT_MAX_TOKENS = 4096
@@ -32,12 +33,18 @@ _MEDIA_TYPES = {
 }
 
 
-def write(prompt: Prompt, model: Model, deployment: Deployment) -> Json:
-    _check_settings(prompt)
-    opening = list(takewhile(lambda turn: turn.role == "system", prompt.turns))
-    system = _blocks([part for turn in opening for part in turn.parts], model.name)
+def write(prompt: Prompt, target: Target) -> Json:
+    _check_settings(prompt, target)
+    turns = turns_for(prompt, target)
+    opening = list(takewhile(lambda turn: turn.role == "system", turns))
+    system = _blocks([part for turn in opening for part in turn.parts], target)
     if any(block["type"] != "text" for block in system):
         raise Untranslatable("anything but text in a system message")
+    messages, tools = _messages(turns[len(opening) :], target), [_tool(tool) for tool in prompt.tools]
+    if tools:
+        tools[-1] |= marker_for(prompt.tools_cache, target)
+    if keep_last_markers([*tools, *system, *(block for each in messages for block in each["content"])]):
+        target.changes["cache_control"] = "fitted"
     thinks = prompt.effort not in (None, "none")
     output = without_nulls(
         format=prompt.format and {"type": "json_schema", "schema": prompt.format.schema},
@@ -46,9 +53,9 @@ def write(prompt: Prompt, model: Model, deployment: Deployment) -> Json:
     user = prompt.openai.get("safety_identifier") or prompt.user
     return without_nulls(
         system=system or None,
-        messages=_messages(prompt.turns[len(opening) :], model.name),
-        max_tokens=prompt.max_output_tokens or _room_tokens(prompt, model),
-        tools=[_tool(tool) for tool in prompt.tools] or None,
+        messages=messages,
+        max_tokens=prompt.max_output_tokens or _room_tokens(prompt, target.model),
+        tools=tools or None,
         tool_choice=_tool_choice(prompt) if prompt.tools else None,
         thinking=prompt.effort and {"type": "adaptive" if thinks else "disabled"},
         output_config=output or None,
@@ -59,17 +66,15 @@ def write(prompt: Prompt, model: Model, deployment: Deployment) -> Json:
     )
 
 
-def _check_settings(prompt: Prompt) -> None:
-    for key, value in prompt.openai.items():
-        usual_tier = key == "service_tier" and value in ("auto", "default")
-        if not (key in CACHE_HINTS or key == "safety_identifier" or usual_tier):
-            raise Untranslatable(f"`{key}`")
+def _check_settings(prompt: Prompt, target: Target) -> None:
+    if "moderation" in prompt.openai:
+        raise Untranslatable("`moderation`")
     if prompt.format and prompt.format.schema is None:
         raise Untranslatable("a request for JSON without a schema")
     if (prompt.temperature or 0) > 1:
         raise Untranslatable("a temperature above 1")
-    if prompt.verbosity not in (None, "medium"):
-        raise Untranslatable("`verbosity`")
+    hints = prompt.openai | {"verbosity": prompt.verbosity}
+    target.without(hints, hints.keys() - {"safety_identifier"})
 
 
 def _room_tokens(prompt: Prompt, model: Model) -> int:
@@ -82,23 +87,23 @@ def _room_tokens(prompt: Prompt, model: Model) -> int:
     )
 
 
-def _messages(turns: list[Turn], model: str) -> list[Json]:
-    messages = []
+def _messages(turns: list[Turn], target: Target) -> list[Json]:
+    messages: list[Json] = []
     for turn in turns:
         if turn.role == "system":
-            raise Untranslatable("a system message after the conversation has begun")
-        if content := _blocks(turn.parts, model):
-            messages.append({"role": turn.role, "content": content})
+            target.changes["messages[].role"] = "fitted"
+        if content := _blocks(turn.parts, target):
+            messages.append({"role": "assistant" if turn.role == "assistant" else "user", "content": content})
     if not messages or messages[-1]["role"] != "user":
         raise Untranslatable("a conversation that does not end with the user's words or a tool's result")
     return messages
 
 
-def _blocks(parts: list[Part], model: str) -> list[Json]:
-    return [block for part in parts if (block := _block(part, model))]
+def _blocks(parts: list[Part], target: Target) -> list[Json]:
+    return [block | marker_after(part, target) for part in parts if (block := _block(part, target))]
 
 
-def _block(part: Part, model: str) -> Json | None:
+def _block(part: Part, target: Target) -> Json | None:
     match part:
         case Text() | Refusal() if part.text.strip():  # this API refuses a blank block
             return {"type": "text", "text": part.text}
@@ -108,16 +113,17 @@ def _block(part: Part, model: str) -> Json | None:
             return _media("document", part.url) | without_nulls(title=part.name)
         case ToolCall():
             if (arguments := decode_arguments(part.arguments)) is None:
-                raise Untranslatable("a tool call whose arguments are not a JSON object")
+                target.changes["tool call arguments"] = "fitted"
+                arguments = {"unreadable_arguments": part.arguments}
             return {
                 "type": "tool_use",
-                "id": call_id_for(model, part.id),
+                "id": target.call_id(part.id),
                 "name": part.name,
                 "input": arguments,
             }
         case ToolResult():
-            return {"type": "tool_result", "tool_use_id": call_id_for(model, part.call_id)} | without_nulls(
-                content=_blocks(part.parts, model) or None, is_error=part.failed or None
+            return {"type": "tool_result", "tool_use_id": target.call_id(part.call_id)} | without_nulls(
+                content=_blocks(part.parts, target) or None, is_error=part.failed or None
             )
         case Reasoning() if part.id == REDACTED:
             return {"type": "redacted_thinking", "data": part.signature}

@@ -6,6 +6,7 @@ from turnout_gateway.dialects.errors import BadAnswer, Json, Reported
 from turnout_gateway.dialects.fields import as_object, as_objects, as_text, encode
 from turnout_gateway.dialects.form import Answer, Opaque, Part, Reasoning, Refusal, Text, ToolCall
 from turnout_gateway.dialects.marks import Slot, add_marks, seal
+from turnout_gateway.dialects.responses.tools import KINDS, call_fields
 from turnout_gateway.dialects.tokens import opaque
 
 # A response repeats these from its request. The values are what it says of a request that set none.
@@ -16,7 +17,6 @@ _ECHOED: Json = {
     "parallel_tool_calls": True,
     "previous_response_id": None,
     "reasoning": None,
-    "store": False,
     "temperature": None,
     "text": {"format": {"type": "text"}},
     "tool_choice": "auto",
@@ -97,8 +97,8 @@ def forward(_: bytes, response: Json, audience: Audience) -> bytes:
 
 def mark(response: Json, audience: Audience) -> None:
     response["id"] = id_for(response.get("id"), audience)
-    if response.get("previous_response_id"):
-        response["previous_response_id"] = audience.request.get("previous_response_id")
+    if previous := audience.request.get("previous_response_id"):
+        response["previous_response_id"] = previous
     for item in as_objects(response.get("output")):
         add_marks(item_state(item), audience.marker)
 
@@ -114,12 +114,15 @@ def item_state(item: Json) -> list[Slot]:
 
 def write(answer: Answer, audience: Audience) -> Json:
     reason = _INCOMPLETE.get(answer.finish)
-    return begun(answer, audience) | {
+    response = begun(answer, audience) | {
         "status": "incomplete" if reason else "completed",
         "incomplete_details": {"reason": reason} if reason else None,
         "output": [item_of(part, index, audience) for index, part in enumerate(answer.parts)],
         "usage": openai.write_usage(answer.usage, "input", "output"),
     }
+    if audience.keep:
+        audience.keep(response)
+    return response
 
 
 def begun(answer: Answer, audience: Audience) -> Json:
@@ -137,6 +140,7 @@ def begun(answer: Answer, audience: Audience) -> Json:
         "incomplete_details": None,
         "output": [],
         "usage": None,
+        "store": audience.keep is not None,
     } | echoed
 
 
@@ -146,14 +150,12 @@ def item_of(part: Part, index: int, audience: Audience) -> Json:
             message = {"type": "message", "id": audience.new_id("msg_", index), "role": "assistant"}
             return message | {"status": "completed", "content": [content_of(part)]}
         case ToolCall():
-            return {
-                "type": "function_call",
-                "id": audience.new_id("fc_", index),
-                "status": "completed",
+            own = audience.own_tool(part)
+            ids = {
+                "id": audience.new_id(KINDS[own.kind].id_prefix, index),
                 "call_id": audience.call_id(part, index),
-                "name": part.name,
-                "arguments": part.arguments or "{}",
             }
+            return call_fields(part, own) | ids | {"status": "completed"}
         case Reasoning():
             reasoning = {
                 "type": "reasoning",

@@ -2,7 +2,7 @@
 
 from turnout_gateway.dialects import openai
 from turnout_gateway.dialects.errors import Json
-from turnout_gateway.dialects.fields import Fields, as_objects, as_text
+from turnout_gateway.dialects.fields import Fields, as_objects, as_text, to_text
 from turnout_gateway.dialects.form import (
     Document,
     Image,
@@ -11,26 +11,27 @@ from turnout_gateway.dialects.form import (
     Reasoning,
     Refusal,
     Text,
-    ToolCall,
     ToolResult,
 )
-from turnout_gateway.dialects.marks import MADE_HERE, is_sealed, remove_marks, restore_call_ids, unseal
+from turnout_gateway.dialects.markers import mark_last, marker_in, result_of, with_marker
+from turnout_gateway.dialects.marks import MADE_HERE, is_foreign, is_sealed, remove_marks, unseal
 from turnout_gateway.dialects.responses.answer import thought_in
+from turnout_gateway.dialects.responses.memory import is_reference
+from turnout_gateway.dialects.responses.tools import KIND_OF_CALL, OUTPUTS, read_call, read_tools
+from turnout_gateway.dialects.target import Target
 from turnout_gateway.dialects.tokens import opaque
 
 _NATIVE = (
     "previous_response_id",
     "access_programs",
     "background_options",
-    "context_management",
     "conversation",
-    "image",
-    "max_tool_calls",
     "prompt",
-    "storage_routing",
     "top_logprobs",
 )
+_HINTS = ("context_management", "image", "max_tool_calls", "storage_routing")
 _KNOWN = openai.COMMON_FIELDS | {
+    *_HINTS,
     *_NATIVE,
     "background",
     "include",
@@ -42,13 +43,27 @@ _KNOWN = openai.COMMON_FIELDS | {
     "truncation",
 }
 # The `parsed` fields are the SDK's own copies, which applications send back with an item.
-_ITEM_FIELDS = {"type", "id", "status"}
+_ITEM_FIELDS = {"type", "id", "status", "metadata", "internal_chat_message_metadata_passthrough"}
 _MESSAGE_FIELDS = _ITEM_FIELDS | {"role", "content", "phase"}
-_CALL_FIELDS = _ITEM_FIELDS | {"call_id", "name", "arguments", "parsed_arguments", "caller", "output"}
+_CALL_FIELDS = _ITEM_FIELDS | {
+    *("call_id", "name", "namespace", "caller", "created_by", "execution", "environment"),
+    *(
+        "arguments",
+        "parsed_arguments",
+        "input",
+        "action",
+        "operation",
+        "output",
+        "tools",
+        "max_output_length",
+    ),
+}
 _PART_FIELDS = openai.PART_HINTS | {
     *("text", "annotations", "logprobs", "parsed", "refusal"),
     *("image_url", "detail", "file_data", "file_url", "filename"),
 }
+_NEED_NO_ID = {"message", *KIND_OF_CALL} - {"local_shell_call"}
+_DETAILS = {"low": "low", "high": "high", "original": "high"}
 ENCRYPTED_REASONING = "reasoning.encrypted_content"
 
 
@@ -57,6 +72,7 @@ def read(body: Fields) -> Prompt:
         raise body.refuse("background", "is not supported: Turnout must see an answer end to account for it")
     prompt = openai.read_settings(body)
     prompt.native[:0] = [key for key in _NATIVE if body.json.get(key)]
+    read_tools(body, prompt)
     if instructions := body.text("instructions"):
         prompt.add("system", [Text(instructions)])
     if isinstance(text := body.json.get("input"), str):
@@ -68,12 +84,8 @@ def read(body: Fields) -> Prompt:
         prompt.state.append(previous)
     if not (prompt.turns or previous or body.json.get("prompt") or body.json.get("conversation")):
         raise body.refuse("input", "is required")
-    for tool in body.children("tools"):
-        if tool.required_text("type") == "function":
-            openai.read_function(tool, prompt)
-        else:
-            prompt.add_builtin_tool(tool.path)
-    openai.read_tool_choice(body, prompt, None)
+    mark_last(prompt.turns[-1].parts if prompt.turns else [], marker_in(body, prompt))
+    openai.read_tool_choice(body, prompt, nested=False)
     _read_settings(body, prompt)
     return prompt
 
@@ -87,15 +99,21 @@ def _read_settings(body: Fields, prompt: Prompt) -> None:
     prompt.max_output_tokens = body.count("max_output_tokens")
     prompt.unknown = body.unknown(_KNOWN)
     prompt.native += text.others({"format", "verbosity"})
-    prompt.native += reasoning.others({"effort", "summary", "generate_summary"})
-    if set(body.texts("include")) - {ENCRYPTED_REASONING}:
+    usual_mode = {"mode"} if reasoning.text("mode") == "standard" else set()
+    prompt.native += reasoning.others({"effort", "summary", "generate_summary", "context", *usual_mode})
+    prompt.store = body.flag("store")
+    prompt.drop(body.json, _HINTS)
+    prompt.drop(reasoning.json, ["context"], "reasoning.")
+    if "message.output_text.logprobs" in (included := set(body.texts("include"))):
         prompt.native.append("include")
+    if included - {ENCRYPTED_REASONING}:
+        prompt.changes["include"] = "dropped"
     if body.text("truncation") == "auto":
-        prompt.native.append("truncation")
+        prompt.changes["truncation"] = "dropped"
 
 
 def _read_item(item: Fields, prompt: Prompt) -> None:
-    kind = item.text("type") or ("item_reference" if item.json.keys() <= {"id", "type"} else "message")
+    kind = item.text("type") or ("item_reference" if is_reference(item.json) else "message")
     if kind == "message":
         role = openai.ROLES.get(item.required_text("role"))
         if role is None:
@@ -105,28 +123,40 @@ def _read_item(item: Fields, prompt: Prompt) -> None:
         else:
             prompt.add(role, _read_content(item, "content", prompt))
             prompt.native += item.others(_MESSAGE_FIELDS)
-    elif kind == "function_call":
-        call = ToolCall(
-            item.required_text("call_id"), item.required_text("name"), item.text("arguments") or ""
-        )
-        prompt.add("assistant", [call])
-    elif kind == "function_call_output":
-        prompt.add("user", [ToolResult(item.required_text("call_id"), _read_content(item, "output", prompt))])
+    elif kind in KIND_OF_CALL or kind in OUTPUTS:
+        _read_tool_item(item, kind, prompt)
     elif kind == "reasoning":
-        _read_reasoning(item, prompt)
+        id_, encrypted = item.text("id") or "", item.text("encrypted_content") or ""
+        prompt.add("assistant", [unseal(Reasoning(thought_in(item.json), "responses", id_, encrypted))])
+    elif kind == "additional_tools":
+        prompt.changes["input[].type=additional_tools"] = "carried"
+        read_tools(item, prompt)
     else:
         _read_native_item(item, kind, prompt)
-    if kind in ("function_call", "function_call_output"):
-        prompt.requires.add("tools")
-        prompt.native += item.others(_CALL_FIELDS)
 
 
-def _read_reasoning(item: Fields, prompt: Prompt) -> None:
-    id_, encrypted = item.text("id") or "", item.text("encrypted_content") or ""
-    prompt.add("assistant", [unseal(Reasoning(thought_in(item.json), "responses", id_, encrypted))])
-    prompt.state += [encrypted, id_]
-    if id_ and not encrypted and MADE_HERE not in id_:
-        prompt.native.append(item.at("id"))  # the provider keeps the reasoning under this id
+def _read_tool_item(item: Fields, kind: str, prompt: Prompt) -> None:
+    prompt.requires.add("tools")
+    prompt.native += item.others(_CALL_FIELDS)
+    if kind.startswith("tool_search") and (item.text("execution") == "server" or not item.text("call_id")):
+        read_tools(item, prompt)  # the provider searched, and only what it found matters
+    elif kind in KIND_OF_CALL:
+        prompt.add("assistant", [read_call(item, KIND_OF_CALL[kind], prompt)])
+    else:
+        is_in_id = kind == "local_shell_call_output" and not item.text("call_id")
+        call_id, failed = item.required_text("id" if is_in_id else "call_id"), item.text("status") == "failed"
+        prompt.add("user", [result_of(call_id, _read_output(item, kind, prompt), failed=failed)])
+
+
+def _read_output(item: Fields, kind: str, prompt: Prompt) -> list[Part]:
+    if kind == "shell_call_output":
+        return [Text(to_text(item.json.get("output")))]
+    if kind == "tool_search_output":
+        known = len(prompt.tools)
+        read_tools(item, prompt)
+        found = ", ".join(tool.name for tool in prompt.tools[known:])
+        return [Text(f"These tools are now loaded: {found}." if found else "No further tools were found.")]
+    return _read_content(item, "output", prompt) or [Text(item.text("status") or "")]
 
 
 def _read_native_item(item: Fields, kind: str, prompt: Prompt) -> None:
@@ -142,7 +172,7 @@ def _read_native_item(item: Fields, kind: str, prompt: Prompt) -> None:
 
 
 def _read_content(item: Fields, key: str, prompt: Prompt) -> list[Part]:
-    return [_read_part(part, prompt) for part in item.content(key, "input_text")]
+    return [with_marker(_read_part(part, prompt), part, prompt) for part in item.content(key, "input_text")]
 
 
 def _read_part(part: Fields, prompt: Prompt) -> Part:
@@ -154,25 +184,28 @@ def _read_part(part: Fields, prompt: Prompt) -> Part:
         return Refusal(part.required_text("refusal"))
     prompt.require_for(kind)
     if kind == "input_image" and (url := part.text("image_url")):
-        return Image(url, None if part.text("detail") == "auto" else part.text("detail"))
+        return Image(url, _DETAILS.get(part.text("detail") or ""))
     if kind == "input_file" and (url := part.text("file_data") or part.text("file_url")):
         return Document(url, part.text("filename"))
     prompt.native.append(part.path)
     return opaque(kind, part.json)
 
 
-def restore(body: Json, model: str) -> None:
+def restore(body: Json, target: Target) -> None:
     remove_marks([(body, "previous_response_id")])
     if not isinstance(body.get("input"), list):
         return
-    body["input"] = [item for item in as_objects(body["input"]) if not _is_foreign_reasoning(item)]
-    for item in body["input"]:
-        restore_call_ids([(item, "call_id")], model)
+    items, body["input"] = as_objects(body["input"]), []
+    for item in items:
+        kind, id_, encrypted = item.get("type") or "message", item.get("id"), item.get("encrypted_content")
+        is_anothers = MADE_HERE in as_text(id_) or is_foreign(target.model.name, id_)
+        if kind == "reasoning" and (
+            is_anothers or is_sealed(encrypted) or is_foreign(target.model.name, encrypted)
+        ):
+            target.changes["earlier reasoning"] = "dropped"
+            continue
+        target.restore_call_ids([(item, "call_id" if "call_id" in item or kind not in OUTPUTS else "id")])
         remove_marks([(item, "id"), (item, "encrypted_content"), (item, "approval_request_id")])
-        if MADE_HERE in as_text(item.get("id")) and item.get("type") in ("message", "function_call"):
-            del item["id"]
-
-
-def _is_foreign_reasoning(item: Json) -> bool:
-    made_here = MADE_HERE in as_text(item.get("id")) or is_sealed(item.get("encrypted_content"))
-    return item.get("type") == "reasoning" and made_here
+        if is_anothers and kind in _NEED_NO_ID and not is_reference(item):
+            del item["id"]  # with it, the provider would look for the reasoning that came before the item
+        body["input"].append(item)

@@ -20,6 +20,7 @@ from turnout_gateway.dialects.responses import answer as whole
 from turnout_gateway.dialects.sse import Event, frame
 
 _FINAL = ("response.completed", "response.incomplete")
+_TEXT_OF_CALL = {"function_call": "arguments", "custom_tool_call": "input"}
 _ORDINARY_ITEMS = ("message", "reasoning", "function_call")
 
 
@@ -145,6 +146,7 @@ class Writer(StreamWriter):
         self._sequence = -1
         self._index = -1
         self._at: Json = {}
+        self._call_type = ""
 
     def _event(self, kind: str, **fields: object) -> bytes:
         self._sequence += 1
@@ -161,7 +163,9 @@ class Writer(StreamWriter):
         item = whole.item_of(first, self._index, self.audience) | {"status": "in_progress"}
         self._at = {"item_id": item["id"], "output_index": self._index}
         if isinstance(first, ToolCall):
-            return self._added(item | {"arguments": ""})
+            self._call_type = item["type"]
+            key = _TEXT_OF_CALL.get(self._call_type)
+            return self._added(item | {key: ""}) if key else b""
         if isinstance(first, Text | Refusal):
             self._at["content_index"] = 0
             empty = whole.content_of(type(first)(""))
@@ -177,7 +181,7 @@ class Writer(StreamWriter):
         match delta:
             case Text():
                 return self._event("output_text.delta", delta=delta.text, logprobs=[], **self._at)
-            case Arguments():
+            case Arguments() if self._call_type == "function_call":
                 return self._event("function_call_arguments.delta", delta=delta.text, **self._at)
             case Refusal():
                 return self._event("refusal.delta", delta=delta.text, **self._at)
@@ -204,15 +208,25 @@ class Writer(StreamWriter):
             case Refusal():
                 out = self._event("refusal.done", refusal=part.text, **at)
             case ToolCall():
-                out = self._event(
-                    "function_call_arguments.done", name=part.name, arguments=item["arguments"], **at
-                )
+                out = self._end_call(item)
             case Reasoning() if part.text:
                 out = self._event("reasoning_summary_text.done", text=part.text, **at)
                 out += self._event("reasoning_summary_part.done", part=item["summary"][0], **at)
         if "content" in item:
             out += self._event("content_part.done", part=item["content"][0], **at)
         return out + self._event("output_item.done", output_index=self._index, item=item)
+
+    def _end_call(self, item: Json) -> bytes:
+        """A call that was carried as a function is known only once its arguments are whole."""
+        at = self._at
+        if self._call_type == "function_call":
+            return self._event(
+                "function_call_arguments.done", name=item["name"], arguments=item["arguments"], **at
+            )
+        if self._call_type == "custom_tool_call":
+            out = self._event("custom_tool_call_input.delta", delta=item["input"], **at)
+            return out + self._event("custom_tool_call_input.done", input=item["input"], **at)
+        return self._added(item | {"status": "in_progress"})
 
     def finish(self) -> bytes:
         response = self.answer.unknown | whole.write(self.answer, self.audience)

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from itertools import groupby
 
-from turnout.config.model import Deployment, Model
 from turnout_gateway.dialects import openai
 from turnout_gateway.dialects.errors import Json, Untranslatable
 from turnout_gateway.dialects.fields import without_nulls
@@ -20,12 +19,13 @@ from turnout_gateway.dialects.form import (
     ToolResult,
     Turn,
 )
-from turnout_gateway.dialects.marks import call_id_for
+from turnout_gateway.dialects.history import turns_for
 from turnout_gateway.dialects.responses.answer import summary_of
 from turnout_gateway.dialects.responses.read_prompt import ENCRYPTED_REASONING
+from turnout_gateway.dialects.target import Target
 
 
-def write(prompt: Prompt, model: Model, deployment: Deployment) -> Json:
+def write(prompt: Prompt, target: Target) -> Json:
     if prompt.stop:
         raise Untranslatable("stop sequences")
     # Unlike the other APIs, this one makes tools strict and stores answers unless it is told not to.
@@ -34,10 +34,10 @@ def write(prompt: Prompt, model: Model, deployment: Deployment) -> Json:
         for tool in prompt.tools
     ]
     forced = prompt.forced_tool and {"type": "function", "name": prompt.forced_tool}
-    reasons = prompt.effort != "none" and (prompt.effort or "reasoning" in model.support_keys)
+    reasons = prompt.effort != "none" and (prompt.effort or "reasoning" in target.model.support_keys)
     summary = "auto" if reasons and prompt.wants_summary else None
     return openai.write_settings(prompt) | without_nulls(
-        input=[item for turn in prompt.turns for item in _items(turn, model.name)],
+        input=[item for turn in turns_for(prompt, target) for item in _items(turn, target)],
         store=False,
         tools=tools or None,
         tool_choice=(forced or prompt.tool_choice) if tools else None,
@@ -55,12 +55,12 @@ def _format(wanted: Format) -> Json:
     return {"type": "json_schema"} | openai.write_schema(wanted)
 
 
-def _items(turn: Turn, model: str) -> Iterator[Json]:
+def _items(turn: Turn, target: Target) -> Iterator[Json]:
     for stands_alone, parts in groupby(
         turn.parts, lambda part: isinstance(part, ToolCall | ToolResult | Reasoning)
     ):
         if stands_alone:
-            yield from filter(None, (_item(part, model) for part in parts))
+            yield from filter(None, (_item(part, target) for part in parts))
             continue
         content = [_part(part) for part in parts]
         if turn.role != "assistant":
@@ -71,11 +71,11 @@ def _items(turn: Turn, model: str) -> Iterator[Json]:
             yield {"type": "message", "role": "assistant", "content": text}
 
 
-def _item(part: Part, model: str) -> Json | None:
+def _item(part: Part, target: Target) -> Json | None:
     match part:
         case ToolCall():
             call = {
-                "call_id": call_id_for(model, part.id),
+                "call_id": target.call_id(part.id),
                 "name": part.name,
                 "arguments": part.arguments or "{}",
             }
@@ -83,7 +83,7 @@ def _item(part: Part, model: str) -> Json | None:
         case ToolResult():
             return {
                 "type": "function_call_output",
-                "call_id": call_id_for(model, part.call_id),
+                "call_id": target.call_id(part.call_id),
                 "output": _output(part),
             }
         case Reasoning() if part.signature:

@@ -1,0 +1,68 @@
+"""Reasoning that a chat model wants back travels in its first tool call's id, which every client returns."""
+
+from collections.abc import Collection
+
+from turnout_gateway.dialects.errors import Json
+from turnout_gateway.dialects.fields import as_object, as_objects, as_text
+from turnout_gateway.dialects.marks import luggage_for, with_luggage
+
+REASONING_FIELDS = ("reasoning_content", "reasoning")
+DETAILS = "reasoning_details"
+"""OpenRouter's signed reasoning."""
+_OF_THE_MESSAGE = "_message"
+_SIGNED = ("signature", "data")
+
+
+class Packer:
+    """Gathers `fields` from a message, or from its deltas, up to its first tool call."""
+
+    def __init__(self, fields: Collection[str]) -> None:
+        self.fields = fields
+        self._field = ""
+        self._thought: list[str] = []
+        self._details: list[Json] = []
+
+    def take(self, delta: Json) -> int:
+        """Returns about how many characters it has kept."""
+        field = next((key for key in REASONING_FIELDS if key in self.fields and delta.get(key)), "")
+        if thought := as_text(delta.get(field)):
+            self._field = field
+            self._thought.append(thought)
+        details = as_objects(delta.get(DETAILS)) if DETAILS in self.fields else []
+        self._details += details
+        if calls := as_objects(delta.get("tool_calls")):
+            self.fields = ()
+            said: Json = {self._field: "".join(self._thought)} if self._thought else {}
+            if any(detail.get(key) for detail in self._details for key in _SIGNED):
+                said[DETAILS] = _whole(self._details)
+            if said and (id_ := as_text(calls[0].get("id"))):
+                calls[0]["id"] = with_luggage(id_, {_OF_THE_MESSAGE: said})
+        return len(thought) + sum(len(str(detail)) for detail in details)
+
+
+def _whole(pieces: list[Json]) -> list[Json]:
+    """A stream gives a detail's text in pieces, and its signature in the last."""
+    details: list[Json] = []
+    for piece in pieces:
+        last = details[-1] if details else {}
+        is_same = all(last.get(key) == piece.get(key) for key in ("type", "index"))
+        if last and is_same and not any(map(last.get, _SIGNED)):
+            texts = {
+                key: as_text(last[key]) + as_text(piece.get(key))
+                for key in ("text", "summary")
+                if key in last
+            }
+            details[-1] = last | piece | texts
+        else:
+            details.append(piece)
+    return details
+
+
+def unpack(message: Json, model: str) -> None:
+    """Puts back, in place, what the ids of the message's calls hold for this model."""
+    for call in as_objects(message.get("tool_calls")):
+        luggage = luggage_for(model, as_text(call.get("id"))) or {}
+        said = as_object(luggage.pop(_OF_THE_MESSAGE, None))
+        message |= {key: said[key] for key in (*REASONING_FIELDS, DETAILS) if key in said}
+        if luggage:
+            call["extra_content"] = luggage

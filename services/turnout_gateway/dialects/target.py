@@ -1,0 +1,96 @@
+"""The model that a body is written for, and the fitting that is the same in every API."""
+
+import re
+from collections.abc import Collection, Iterable
+from hashlib import sha256
+from typing import get_args
+
+from turnout.config.model import Deployment, Model
+from turnout.config.quirks import Effort
+from turnout_gateway.dialects.errors import Json
+from turnout_gateway.dialects.form import Change
+from turnout_gateway.dialects.marks import Slot, call_id_for, is_foreign, short_call_id
+
+_EFFORTS: tuple[str, ...] = get_args(Effort)
+_USUAL_EFFORTS = ("none", "low", "medium", "high")
+_SAMPLING = ("temperature", "top_p", "top_k")
+_PERSONAL = re.compile(r"@|\A\+[\d ()-]{7,}\Z")
+
+
+class Target:
+    """A body is never changed in place by fitting: it may be the client's own, and go to another model."""
+
+    def __init__(self, model: Model, deployment: Deployment, *, translated: bool) -> None:
+        self.model = model
+        self.deployment = deployment
+        self.quirks = deployment.quirks
+        self.translated = translated
+        self.changes: dict[str, Change] = {}
+        """By the name of a field. Each name is Turnout's own words, never the client's."""
+        self.output_tokens: int | None = None
+        """The limit that the call carries."""
+        self.wants_markers = False
+        """Whether Turnout is to add prompt-cache markers."""
+
+    @property
+    def needs_markers(self) -> bool:
+        markers = self.quirks.cache_markers
+        return markers == "needed" or (markers is None and self.deployment.api == "messages")
+
+    def without(self, holder: Json, keys: Collection[str], path: str = "") -> Json:
+        if holder.keys().isdisjoint(keys):
+            return holder
+        self.changes.update({path + key: "dropped" for key in keys if holder.get(key) is not None})
+        return {key: value for key, value in holder.items() if key not in keys}
+
+    def call_id(self, value: str) -> str:
+        """Any chat server may run a Mistral template, so another model's id gets the form that it takes."""
+        own = call_id_for(self.model.name, value, translated=self.translated)
+        if self.deployment.api == "chat" and is_foreign(self.model.name, value):
+            return self.short_call_id(own)
+        return own
+
+    def short_call_id(self, value: str) -> str:
+        if (short := short_call_id(value)) != value:
+            self.changes["tool call id"] = "fitted"
+        return short
+
+    def restore_call_ids(self, slots: Iterable[Slot]) -> None:
+        for holder, key in slots:
+            if isinstance(value := holder.get(key), str):
+                holder[key] = self.call_id(value)
+
+    def with_limit(self, body: Json, key: str, least: int = 0) -> Json:
+        asked = body.get(key)
+        if not (asked and self.output_tokens) or (limit := max(least, self.output_tokens)) == asked:
+            return body
+        self.changes[key] = "lowered" if limit < asked else "fitted"
+        return body | {key: limit}
+
+    def with_effort(self, holder: Json, key: str, path: str = "") -> Json:
+        """With the nearest effort that the model takes, or with none if it takes none."""
+        asked, taken = holder.get(key), self.quirks.efforts
+        usual = _USUAL_EFFORTS if self.translated and self.deployment.api != "messages" else _EFFORTS
+        efforts = usual if taken is None else taken
+        if not efforts:
+            return self.without(holder, [key], path)
+        if asked in efforts or asked not in _EFFORTS:
+            return holder
+        self.changes[path + key] = "fitted"
+        ranks, rank = sorted(map(_EFFORTS.index, efforts), reverse=True), _EFFORTS.index(asked)
+        return holder | {key: _EFFORTS[min(ranks, key=lambda each: abs(each - rank))]}
+
+    def with_sampling(self, body: Json, *, reasons: bool) -> Json:
+        sampling = self.quirks.sampling
+        is_refused = sampling == "never" or (sampling == "without_reasoning" and reasons)
+        return self.without(body, _SAMPLING) if is_refused else body
+
+    def with_id(self, holder: Json, key: str, most_chars: int, path: str = "") -> Json:
+        """An id that is too long is hashed. So is an address or a phone number, which Anthropic refuses."""
+        value = holder.get(key)
+        if not isinstance(value, str):
+            return holder
+        if len(value) <= most_chars and not (self.deployment.api == "messages" and _PERSONAL.search(value)):
+            return holder
+        self.changes[path + key] = "hashed"
+        return holder | {key: sha256(value.encode()).hexdigest()}
