@@ -3,6 +3,7 @@
 import re
 from enum import Enum, auto
 
+from turnout.semantics import shape
 from turnout.semantics.text import EXCERPT_CHARS, excerpt
 
 
@@ -36,20 +37,22 @@ _NOUNS = {
         question query inquiry enquiry utterance asks asked ask q 问题 問題 提问 提問 问 询问 咨询 查询""",
     Role.TURN: """
         user human customer visitor client message msg input request prompt task instruction problem text
-        content body says said wrote writes
+        content body description inst says said wrote writes
         用户 用戶 客户 顾客 访客 消息 留言 输入 请求 任务 题目 正文 内容 说 需求""",
     Role.ANSWER: "answer assistant ai bot agent response reply output 回答 答案 答 助手 回复 客服",
     Role.MATERIAL: """
         context document doc passage source excerpt snippet chunk reference result knowledge kb article notes
-        background evidence retrieved retrieval faq attachment file page facts extract policy hits
+        background evidence retrieved retrieval faq attachment file page facts extract policy hits search
+        selected
         上下文 文档 文檔 资料 資料 参考 片段 来源 结果 知识 知识库 背景 材料 文章 已知信息 附件 段落
-        文件 政策""",
+        文件 政策 检索 搜索""",
     Role.AMBIENT: """
         system reminder environment env metadata meta info information instructions guideline rules persona
         role memory memories remember history conversation transcript profile preference setting config
         session state status workspace cwd directory shell os platform editor ide tool skill permission caveat
         notice notification hook id name username sender from to channel chat group thread time timestamp date
-        timezone locale language lang device plan tier account format style tone header md
+        timezone locale language lang device plan tier account format style tone header md sys automated title
+        url ticket priority queue subject
         系统 提醒 提示 环境 元数据 信息 指令 规则 规范 要求 须知 注意事项 角色 设定 记忆 历史 记录 会话 状态
         目录 编号 昵称 姓名 用户名 发送者 发送人 发件人 渠道 频道 群 群聊 时间 日期 时区 语言 平台 设备
         等级 格式""",
@@ -58,7 +61,7 @@ _ROLES = {noun: role for role, nouns in _NOUNS.items() for noun in nouns.split()
 _CHINESE_NOUNS = sorted((noun for noun in _ROLES if not noun.isascii()), key=len, reverse=True)
 _LABEL_WORD = re.compile("|".join(["[A-Z]?[a-z]+|[A-Z]+", *_CHINESE_NOUNS]))
 _AFTER_THE_HEAD = frozenset({"for", "from", "to", "of", "about", "on", "in", "that", "which", "with", "by"})
-_BRACKETED = re.compile(r"[(（].*")
+_BRACKETED = re.compile(r"[(（][^)）]*")
 
 _TEXT_WORK = "summari[sz]e|sum up|translate|extract|rewrite|rephrase|proofread|shorten|classify|pull out"
 _HARD_WORK = "prove|derive|solve|compute|calculate|implement|debug|refactor|optimi[sz]e|show that"
@@ -81,7 +84,8 @@ _CHINESE_REQUEST = re.compile(
     r"|找出|优化|把|将|给|讲)"
 )
 _WORK = re.compile(rf"\b(?:{_HARD_WORK})\b|证明|推导|求解|计算|实现")
-_PROBLEM = re.compile(rf"(?:{_HARD_WORK}|{_STUDY})\b|请?(?:求|分析|设计|解释)")
+_PROBLEM = re.compile(rf"(?:{_HARD_WORK}|{_STUDY})\b|请?(?:求|写|分析|设计|解释|比较|评估|论述)")
+_WORD_PROBLEM = re.compile(r"\d\D+\d.*[?？]$")
 _WORKS_ON_TEXT = re.compile(rf"{_SENTENCE_START}(?:{_TEXT_WORK})\b|翻译|总结|概括|提取|改写|润色")
 
 _SOURCES = (
@@ -110,6 +114,9 @@ _CHINESE_FRAME = re.compile(
 )
 _ASKS_FOR_A_REPLY = re.compile(
     r"\b(?:an?|your) (?:\w+,? ){0,3}(?:answer|reply|response)\b|\b(?:answer|help) the\b|回答|回复|作答"
+)
+_ONLY_A_REPLY = re.compile(
+    r"(?:write|draft|give|compose) (?:an?|your) (?:\w+,? ){0,3}(?:answer|reply|response)"
 )
 _PERSONA = re.compile(
     r"\W{0,4}(?:you are|you're|act as|your (?:task|job|role) is|你是一|你是[^，。？]*(?:助手|客服|机器人))"
@@ -152,7 +159,7 @@ def mood_of(sentence: str) -> Mood:
     frames = _FRAME.search(text) or (not text.isascii() and _CHINESE_FRAME.search(text))
     if frames and (_ASKS_FOR_A_REPLY.search(text) or not is_request(text)):
         mood = Mood.FRAME
-    elif _PERSONA.match(text) or _MANNER.match(text):
+    elif _PERSONA.match(text) or _MANNER.match(text) or _ONLY_A_REPLY.match(text):
         mood = Mood.MANNER
     else:
         return Mood.REQUEST if is_request(text) else Mood.STATEMENT
@@ -170,6 +177,22 @@ def sets_a_problem(sentence: str) -> bool:
     """A quicker and narrower test than `is_request`."""
     text = sentence[:EXCERPT_CHARS].lower()
     return bool(_PROBLEM.match(text) or (not text.isascii() and _WORK.search(text)))
+
+
+def is_hard_work(request: str) -> bool:
+    """By its verb, by its terms, or as a question on several numbers."""
+    text = excerpt(request).lower()
+    return bool(
+        _WORK.search(text)
+        or _WORD_PROBLEM.search(text[-200:])
+        or (_PROBLEM.match(text) and shape.looks_hard(text))
+    )
+
+
+def may_be_the_task(request: str) -> bool:
+    """Beside a labelled question, "explain each step" and its like are the template's."""
+    text = excerpt(request)
+    return "?" in text or "？" in text or is_hard_work(text) or shape.looks_hard(text)
 
 
 def may_direct(line: str) -> bool:

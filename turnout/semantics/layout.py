@@ -3,11 +3,13 @@
 import json
 import re
 from collections.abc import Iterator
+from itertools import islice
 from typing import Literal, NamedTuple
 
 MAX_BLOCKS = 120
 """From a text's start, and as many again from its end. What lies between is one line."""
 _TAIL_CHARS = 6000
+_MAX_SENTENCES = 48
 _MAX_FAILURES = 4
 """A search for an end that is not there costs the whole text, so after this many none is made."""
 
@@ -17,25 +19,26 @@ _VISIBLE = re.compile(r"\S")
 _TAG = re.compile(r"<([^\W\d][\w:.-]{0,60})(\s[^<>]{0,400})?>|\[([^\W\d][\w -]{0,40})\]")
 _INLINE_TAG = re.compile(r"<([a-zA-Z]+[_-][\w-]+|question|query|context|documents?)(?:\s[^<>]{0,400})?>")
 _NAMING_ATTRIBUTE = re.compile(r"\b(?:role|type|kind|name|from)=[\"']?([\w -]{1,40})")
-_FENCE = re.compile(r"```+|~~~+|\"\"\"")
+_DOUBLE_TAG = re.compile(r"<<(\w{1,40})>>")
+_FENCE = re.compile(r"(```+|~~~+|\"\"\")(?:([\w-]{1,40})\n)?")
 _JSON = re.compile(r"\{\s*\"|\[\s*\{\s*\"")
 _BEGIN = re.compile(r"\W{2,12}(?:(?:begin|start)(?: of)?[ _]([\w ]{1,40})|(\w{1,12})开始)\W*$", re.IGNORECASE)
 _END = re.compile(r"\n[^\w\n]{2,12}(?:(?:END|End|end)[ _\W]|\w{1,12}结束).*")
 _STAMP = re.compile(
-    r"<!--.{0,400}?-->|<\?xml[^>]{0,100}>"
+    r"<\?xml[^>]{0,100}>|\d{4}-\d\d-\d\d[T ]\d\d:\d\d\S{0,12}(?: [#\[]\S{1,40})*(?: <\S{1,30}>| \S{1,30}:)?"
     r"|[\[【(（](?=[^\]】)）]{0,200}(?:\d:\d\d|\d{4}[-/年]\d\d?[-/月]\d|[^\W\d]{2}(?:=|[:：] ?)[\w#@]))"
     r"[^\]】]{1,200}[\]】)）]"
     r"(?: ?[<@]?(?:[a-zA-Z][!-9A-z]{0,24}(?: [A-Z][a-z]{1,20})?|\w{1,3})(?:>|[:：](?!\d)))?"
     r"|(?:[a-z_]{2,30}=\S{1,80}(?: |$)){2,12}$|[^:?]{0,120}\b\d\d?:\d\d\b[^?]{0,40}:$"
 )
-_RULE = re.compile(r"(?:[-=*_~#─━—<>] ?){3,}$|--$|</[\w:.-]+>$|<\|\w+\|>$")
+_RULE = re.compile(r"(?:[-=*_~#─━—<>] ?){3,}$|--$|END(?:[ _][A-Z]{1,20}){1,4}$|</[\w:.-]+>$")
 _HEADING = re.compile(
     r"(?P<level>#{1,6}) +(?P<a>[^:：]{1,120})[:：]?$"
     r"|(?:[-=*_#<\[【─━—]{2,} ?|[\[【])(?P<b>\w[^\[\]【】*=<>]{0,80}?) ?(?:[-=*_#>\]】─━—]{2,}|[\]】])[:：]?$"
-    r"|(?P<c>\w[^:：]{0,160})[:：]$"
+    r"|(?P<c>\w[^:：]{0,160})[:：]$|<\|(?P<d>\w+)\|>$|(?P<e>[A-Z]{3,20}(?:[ _][A-Z]{2,20}){0,3})$"
 )
 _FIELD = re.compile(
-    r"(?:[-*>] |(?P<level>#{1,6}) )?(?:\*\*)?(?P<a>[^\W\d][\w '’()（）#/\[\]-]{0,48}?)"
+    r"(?:[-*>] |(?P<level>#{1,6}) )?(?:\*\*)?(?P<a>[^\W\d](?:[\w '’()（）#@/\[\]-]|\.\b){0,48}?)"
     r"(?:\*\*)?(?::\*\*|:(?= )|：(?:\*\*)?) *"
     r"|[\[【](?P<b>\w[\w -]{0,30})[\]】][:：]? *"
     r"|(?P<c>[a-zA-Z_]{3,30})=(?=\S)"
@@ -43,6 +46,9 @@ _FIELD = re.compile(
 _INLINE_FIELD = re.compile(
     r"[.!?。！？|] ?(?=[A-Z][a-z]+(?: [a-z]+)?:(?: |$)|[\u4e00-\u9fff]{2,6}：)| (?=Answer: ?$)"
 )
+_SENTENCE = re.compile(r"\S[^.!?。！？\n]*+(?:[.!?](?=[!-~])[^.!?。！？\n]*+)*+[.!?。！？]*+")
+_UNDERLINE = re.compile(r"\r?\n={3,}\r?\n")
+_TITLE_CHARS = 30
 _MARKUP_CHARS = 600
 _decode_json = json.JSONDecoder(strict=False).raw_decode
 
@@ -68,6 +74,12 @@ def blocks_of(text: str) -> list[Block]:
     tail = len(text) - len("\n".join(lines))
     blocks += [Block("line", rest, tail, "", text[rest:tail]), *scanner.scan(tail)]
     return blocks
+
+
+def sentences_of(text: str) -> list[tuple[int, str]]:
+    """Each with its place. Of a long text, only the first ones."""
+    found = islice(_SENTENCE.finditer(text, 0, _TAIL_CHARS), _MAX_SENTENCES)
+    return [(each.start(), each[0]) for each in found]
 
 
 def json_leaves(text: str) -> list[tuple[tuple[str, ...], str]]:
@@ -113,16 +125,20 @@ class _Scanner:
         text = self._text
         if self._failures >= _MAX_FAILURES:
             return None
+        if text.startswith("<!--", start):
+            return self._until("-->", "tag", start, start + len("<!--"), "system comment")
+        if tag := _DOUBLE_TAG.match(text, start):
+            return self._until(f"<</{tag[1]}>>", "tag", start, tag.end(), tag[1])
         if tag := _TAG.match(text, start):
             label = " ".join([tag[1] or tag[3], *_NAMING_ATTRIBUTE.findall(tag[2] or "")])
             if tag[0].endswith("/>"):
                 return Block("tag", start, tag.end(), label, "")
             return self._until(f"</{tag[1]}>" if tag[1] else f"[/{tag[3]}]", "tag", start, tag.end(), label)
         if fence := _FENCE.match(text, start):
-            block = self._until(fence[0], "fence", start, fence.end(), "")
+            block = self._until(fence[1], "fence", start, fence.end(), fence[2] or "")
             inside = block.body.removeprefix("json").lstrip() if block else ""
             is_json = self._json_end(inside, 0) == len(inside)
-            return block._replace(form="json", body=inside) if block and is_json else block
+            return block._replace(form="json", label="", body=inside) if block and is_json else block
         if end := self._json_end(text, start):
             return Block("json", start, end, "", text[start:end])
         if begin := _BEGIN.match(text, start, min(line_end, start + _MARKUP_CHARS)):
@@ -161,10 +177,13 @@ class _Scanner:
         if len(line) < _MARKUP_CHARS:
             if _RULE.match(line):
                 return Block("rule", start, end, "", "")
+            if len(line) <= _TITLE_CHARS and _UNDERLINE.match(text, end):
+                return Block("heading", start, end, line, "")
             if found := _HEADING.match(line):
-                label = found["a"] or found["b"] or found["c"]
+                label = found["a"] or found["b"] or found["c"] or found["d"] or found["e"]
                 return Block("heading", start, end, label.strip("*: "), "", len(found["level"] or ""))
         if found := _FIELD.match(line):
             label = found["a"] or found["b"] or found["c"]
-            return Block("field", start, end, label, line[found.end() :], len(found["level"] or ""))
+            body = "" if line[found.end() :] in ("|", "|-", ">") else line[found.end() :]
+            return Block("field", start, end, label, body, len(found["level"] or ""))
         return Block("line", start, end, "", line)

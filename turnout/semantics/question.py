@@ -9,20 +9,21 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from turnout.semantics import cues, shape
+from turnout.semantics.buried import buried_requests
 from turnout.semantics.cues import ASKING, Role
-from turnout.semantics.layout import MAX_BLOCKS, Block, blocks_of, json_leaves
-from turnout.semantics.template import SCANNED_CHARS, Template, sentences_of
+from turnout.semantics.layout import Block, blocks_of, json_leaves, sentences_of
+from turnout.semantics.template import Template
 from turnout.semantics.text import EXCERPT_CHARS
 
 MAX_PARTS = 4
 """Of each kind. With more, those that show marks of a hard question are kept, and then the longest."""
 _MAX_ENVELOPES = 8
 """How many are opened in one message."""
-_INSTRUCTION_CHARS = 120
 _MARKUP = re.compile(r"[\n<\[{:：【(（=]|[.!。！]\s*\S")
 _HTML = frozenset(
     {"html", "div", "p", "span", "table", "ul", "form", "script", "style", "svg", "template", "code", "pre"}
 )
+_LANGUAGES = frozenset({"text", "shell", "md", "env", "config", "output"})
 
 
 class Question(NamedTuple):
@@ -46,7 +47,7 @@ def question_in(message: str) -> Question:
         return Question((message,))
     search = _Search()
     asked = _likeliest(search.asked_in(message))
-    doubtful = [*search.doubtful, *(request for part in asked for request in _buried_requests(part))]
+    doubtful = [*search.doubtful, *(request for part in asked for request in buried_requests(part))]
     return Question(
         asked,
         _likeliest([part for part in doubtful if part not in asked]),
@@ -97,20 +98,21 @@ class _Search:
         closed = [each for each in blocks if _is_envelope(each, alone=alone, is_opening=each is blocks[0])]
         envelopes = self._open(closed)
         template = Template(text, blocks, closed, beside_sources=bool(envelopes.material or envelopes.asking))
+        is_labelled = False
         if template.is_one:
-            around = template.asked()
-            self.doubtful += template.doubtful
+            around, doubtful, filling, is_labelled = template.passages.sorted()
+            self.doubtful += doubtful
             self.frame += template.frame
-            self.filling += template.filling
+            self.filling += [*template.filling, *filling]
         else:
             around = [_text_of(text, blocks, [block for block in blocks if block not in closed])]
         around = [part for part in around if part or not closed]
-        asked = self._chosen(envelopes, around, template)
+        asked = self._chosen(envelopes, around, is_labelled=is_labelled)
         has_material = envelopes.material or envelopes.unnamed or template.has_material
         if has_material and not asked:
             instructions = filter(_says_something, envelopes.ambient if alone else ())
             return [_text_of(text, blocks, own), *instructions]
-        unlabelled = [] if template.is_labelled else [part for part in around if part in asked]
+        unlabelled = [] if is_labelled else [part for part in around if part in asked]
         if has_material and any(map(cues.points_elsewhere, unlabelled)):
             return [_text_of(text, blocks, own), *asked]
         return asked
@@ -124,18 +126,18 @@ class _Search:
         self.filling += [*envelopes.ambient, *envelopes.material]
         return envelopes
 
-    def _chosen(self, envelopes: _Envelopes, around: list[str], template: Template) -> list[str]:
+    def _chosen(self, envelopes: _Envelopes, around: list[str], *, is_labelled: bool) -> list[str]:
         """What is named as the question, else the text outside the envelopes, else what is in them."""
         named = [body for role, body in envelopes.asking if role is Role.QUESTION or _says_something(body)]
         requests = [body for body in envelopes.unnamed if _says_something(body)]
         outside = [part for part in around if cues.is_request(part)]
         if named:
-            self.doubtful += [*outside, *requests]
+            self.doubtful += filter(cues.may_be_the_task, (*outside, *requests))
             return [
                 *(part for body in named for part in self.asked_in(body)),
-                *(around if template.is_labelled else ()),
+                *(around if is_labelled else ()),
             ]
-        if around and (outside or template.is_labelled or not (requests or envelopes.asking)):
+        if around and (outside or is_labelled or not (requests or envelopes.asking)):
             self.doubtful += [*requests, *(body for _, body in envelopes.asking)]
             self.filling += envelopes.unnamed
             return around
@@ -164,9 +166,10 @@ def _is_envelope(block: Block, *, alone: bool, is_opening: bool) -> bool:
     """Pasted HTML, XML or JSON is the user's own. `alone` if the message has nothing but such blocks."""
     if block.form == "tag":
         name = block.label.partition(" ")[0]
-        return name not in _HTML and (
-            alone or "_" in name or "-" in name or cues.role_of(block.label) is not None
-        )
+        is_named = "_" in name or "-" in name or cues.role_of(block.label) is not None
+        return name not in _HTML and (alone or is_named or not block.body)
+    if block.form == "fence":
+        return block.label not in _LANGUAGES and cues.role_of(block.label) is not None
     if block.form != "json":
         return False
     roles = [(_role_at(path), body) for path, body in _contents(block)]
@@ -215,24 +218,6 @@ def _text_of(text: str, blocks: list[Block], kept: list[Block]) -> str:
     ]
     pieces = (text[start:end].strip() for start, end in zip(cuts[::2], cuts[1::2], strict=True))
     return "\n".join(filter(None, pieces))
-
-
-def _buried_requests(part: str) -> list[str]:
-    """Requests that the text around them would drown: short lines, and sentences that set a problem."""
-    if len(part) <= EXCERPT_CHARS and "\n" not in part:
-        return []
-    lines = [line for line in part.split("\n", MAX_BLOCKS) if line.strip()]
-    if any(cues.works_on_text(line[:_INSTRUCTION_CHARS]) for line in (*lines[:1], *lines[-1:])):
-        return []
-    found = [line for line in lines if len(line) <= EXCERPT_CHARS and cues.is_request(line)]
-    long_lines = " ".join([line[:SCANNED_CHARS] for line in lines if len(line) > EXCERPT_CHARS])
-    sentences = [sentence for _, sentence in sentences_of(long_lines)]
-    questions = [sentence[:EXCERPT_CHARS] for sentence in sentences if sentence.endswith(("?", "？"))]
-    found += [
-        *filter(cues.sets_a_problem, sentences),
-        *filter(shape.has_specialist_terms, questions[:MAX_PARTS]),
-    ]
-    return [request for request in found if cues.mood_of(request) is cues.Mood.REQUEST]
 
 
 def _likeliest(parts: list[str]) -> tuple[str, ...]:

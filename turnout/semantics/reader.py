@@ -14,7 +14,7 @@ from turnout.domain.errors import ConfigError
 from turnout.domain.facts import Ask
 from turnout.domain.names import label_key
 from turnout.domain.times import HOUR_MS
-from turnout.semantics import shape
+from turnout.semantics import cues, shape
 from turnout.semantics.asked import Asked, questions_in
 from turnout.semantics.encoder import Encoder
 from turnout.semantics.intents import (
@@ -123,8 +123,12 @@ class Reader:
         text = max(question.asked, key=difficulty)
         if difficulty(text) > _PLAIN_DIFFICULTY:
             return text
-        hard = [part for part in question.doubtful if difficulty(part) > _PLAIN_DIFFICULTY]
-        return max(hard, key=difficulty, default=text)
+        hard = (
+            part
+            for part in question.doubtful
+            if difficulty(part) > _PLAIN_DIFFICULTY or cues.is_hard_work(part)
+        )
+        return max((text, *hard), key=difficulty)
 
     def _task_turn(self, asked: Asked) -> tuple[str, Reading]:
         text = asked.text

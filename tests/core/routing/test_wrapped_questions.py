@@ -99,8 +99,11 @@ def test_a_wrapped_follow_up_is_read_as_the_task_that_it_continues(desk):
 
 
 @pytest.mark.parametrize("between", ["\n\n", "\n", " "])
-def test_a_proof_amid_notes_with_no_sign_of_a_template_goes_to_the_strong_model(desk, between):
+def test_a_hard_question_amid_notes_with_no_sign_of_a_template_does_not_go_down(desk, between):
     notes = "Refunds go back to the card in five days. An order can be cancelled until it ships. " * 6
     closing = "Our support team is open daily, and refunds for late parcels need an order number. " * 3
-    for proof in (QUESTIONS["hard"][0], QUESTIONS["hard"][26]):
-        assert situation(desk, between.join([notes, proof, closing])).suggested_model == "large"
+    one_liners = [question for question in QUESTIONS["hard"] if "\n" not in question]
+    lowered = [
+        each for each in one_liners if rank(desk, between.join([notes, each, closing])) < rank(desk, each)
+    ]
+    assert lowered == []

@@ -123,3 +123,33 @@ chinese notes with no labels: |-
   {question}
 
   回答要礼貌、简短，不要承诺送达日期。
+ticket: |-
+  Ticket #4411 | Priority: high | Queue: database
+  Opened by: Ann Lee
+
+  Description:
+  {question}
+
+  Internal notes: two refunds so far, and see the outage analysis.
+underlined titles: |-
+  CONTEXT
+  =======
+  Enzymes lower the activation energy of a reaction.
+
+  QUESTION
+  ========
+  {question}
+
+  RULES
+  =====
+  Be brief. Explain each step.
+earlier turns in the message: |-
+  The following is a conversation between a shopper and a bot.
+  Human: Prove that the square root of 2 is irrational.
+  AI: Suppose that it is a fraction.
+  Human: {question}
+  AI:
+one line: "You are a helpful bot. Context: Refunds reach the card in five days. Question: {question} Answer:"
+tags with names that say nothing: |-
+  <alpha>Refunds reach the card in five days. An order can be cancelled until it leaves the warehouse.</alpha>
+  <beta>{question}</beta>
