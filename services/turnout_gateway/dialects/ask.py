@@ -41,7 +41,7 @@ def ask_of(prompt: Prompt, model: str, models: Collection[str]) -> Ask:
         user=prompt.user,
         bound_model=bound_model,
         episode_token=episode_token,
-        stuck=is_stuck(prompt.turns),
+        stuck=not prompt.state and is_stuck(prompt.turns),
     )
 
 

@@ -8,6 +8,7 @@ import pytest
 
 from tests.support.gateway import SECRET, in_thread, two_models
 from tests.support.provider import Provider
+from turnout_gateway.dialects import parse_request
 
 RANDOM = random.Random(0)
 ENVIRONMENT = "<environment_context><cwd>/srv/shop</cwd></environment_context>"
@@ -113,3 +114,12 @@ def test_feedback_takes_a_clients_own_session_id(gateway):
     posted = gateway.http.post("/feedback", json={"session_id": session, "event": "downstream_success"})
     assert posted.status_code == 202
     assert gateway.trace(answer, until=lambda trace: trace["signals"])["reward"] == 1
+
+
+def test_a_note_to_the_provider_and_later_system_messages_are_no_part_of_the_system_prompt():
+    opening = [
+        {"role": "system", "content": text} for text in ("x-client-billing: nonce=abcde;", "Be brief.")
+    ]
+    messages = [*opening, *turns("Hello", "go on"), {"role": "system", "content": "It is late."}]
+    body = json.dumps({"model": "auto", "messages": messages}).encode()
+    assert parse_request("chat", body, ()).ask.system == "Be brief."

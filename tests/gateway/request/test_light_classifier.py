@@ -131,3 +131,10 @@ def test_a_client_that_leaves_ends_the_call(start, provider):
         eventually(lambda: gateway.metric("router_requests_total", status="cancelled") == 1)
         assert provider.received[0].hung_up.wait(30)
     assert provider.models_called == ["light"]
+
+
+def test_the_model_is_shown_the_question_without_its_wrapping(start, provider):
+    with start() as gateway:
+        answer = gateway.chat(f"<system-reminder>The task list is empty.</system-reminder>\n{POEM}", key=ALL)
+        assert outcome(gateway, answer).request.situation.suggested_model == "large"
+    assert [call.body["messages"][1]["content"] for call in consulted(provider)] == [POEM]
