@@ -62,6 +62,7 @@ def opening(api):
         said[-1]["name"] = "Ann Lee"
         tools = [{"type": "function", "function": weather}]
         return {"messages": said, "tools": tools, "user": "ann@example.com", "metadata": {"tags": ["a"]}}
+    said[-1]["internal_chat_message_metadata_passthrough"] = {"turn_id": "1"}
     grammar = {"type": "grammar", "syntax": "lark", "definition": "start: /.+/"}
     return {
         "input": said,

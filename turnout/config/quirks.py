@@ -4,7 +4,7 @@ from fnmatch import fnmatchcase
 from typing import Any, Literal, NamedTuple
 from urllib.parse import urlsplit
 
-from pydantic import field_validator
+from pydantic import PositiveInt, field_validator
 
 from turnout.config.section import Names, Section
 
@@ -24,7 +24,7 @@ class Quirks(Section):
     message_names: bool = True
     short_call_ids: bool = False
     """Whether it takes only nine letters or digits as a tool call's id."""
-    max_tools: int | None = None
+    max_tools: PositiveInt | None = None
     max_tokens_field: Literal["max_tokens", "max_completion_tokens"] | None = None
     reasoning_field: Literal["reasoning_content", "reasoning", "none"] | None = None
     """Where a chat model takes its reasoning back. Unset, where it gave it."""

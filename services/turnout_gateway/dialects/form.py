@@ -146,7 +146,9 @@ class Prompt(Struct, kw_only=True):
 
     def drop(self, holder: Json, hints: Iterable[str], path: str = "") -> None:
         """Notes the hints that a translation leaves out."""
-        self.changes.update({path + key: "dropped" for key in hints if holder.get(key)})
+        for key in hints:
+            if holder.get(key):
+                self.changes[path + key] = "dropped"
 
     def add_tool(self, own: OwnTool, tool: Tool) -> None:
         if not self.names.offer(own):

@@ -70,6 +70,8 @@ class Target:
     def with_effort(self, holder: Json, key: str, path: str = "") -> Json:
         """With the nearest effort that the model takes, or with none if it takes none."""
         asked, taken = holder.get(key), self.quirks.efforts
+        if asked is None:
+            return holder
         usual = _USUAL_EFFORTS if self.translated and self.deployment.api != "messages" else _EFFORTS
         efforts = usual if taken is None else taken
         if not efforts:

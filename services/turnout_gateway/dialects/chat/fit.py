@@ -52,8 +52,8 @@ def _message(message: Json, target: Target) -> Json:
         if quirks.short_call_ids:
             message = message | {"tool_call_id": target.short_call_id(message["tool_call_id"])}
         return message if quirks.message_names else target.without(message, ["name"], "messages[].")
-    name = as_text(message.get("name"))
-    if name and message["role"] != "function" and not (quirks.message_names and _NAME.fullmatch(name)):
+    name = message.get("name") if message["role"] != "function" else None
+    if name and not (quirks.message_names and _NAME.fullmatch(as_text(name))):
         message = _nameless(message, target)
     return _answer(message, target) if message["role"] == "assistant" else message
 

@@ -42,8 +42,10 @@ _KNOWN = openai.COMMON_FIELDS | {
     "text",
     "truncation",
 }
+ITEM_HINTS = ("internal_chat_message_metadata_passthrough",)
+"""Codex's notes, which only OpenAI's own servers take."""
 # The `parsed` fields are the SDK's own copies, which applications send back with an item.
-_ITEM_FIELDS = {"type", "id", "status", "metadata", "internal_chat_message_metadata_passthrough"}
+_ITEM_FIELDS = {"type", "id", "status", "metadata", *ITEM_HINTS}
 _MESSAGE_FIELDS = _ITEM_FIELDS | {"role", "content", "phase"}
 _CALL_FIELDS = _ITEM_FIELDS | {
     *("call_id", "name", "namespace", "caller", "created_by", "execution", "environment"),
@@ -114,6 +116,7 @@ def _read_settings(body: Fields, prompt: Prompt) -> None:
 
 def _read_item(item: Fields, prompt: Prompt) -> None:
     kind = item.text("type") or ("item_reference" if is_reference(item.json) else "message")
+    prompt.drop(item.json, ITEM_HINTS, "input[].")
     if kind == "message":
         role = openai.ROLES.get(item.required_text("role"))
         if role is None:
