@@ -13,7 +13,7 @@ from turnout.domain.facts import Ask, Caller
 from turnout.domain.ids import MAX_CLOCK_SKEW_MS, NO_SESSION, Keyring, session_beside, trace_parts
 from turnout.domain.names import label_key
 from turnout.policy.chances import Policy
-from turnout.routing import pins, stickiness, unpinned
+from turnout.routing import pins, stickiness, stuck, unpinned
 from turnout.routing.application_rules import ApplicationRules
 from turnout.routing.call_sites import CallSites
 from turnout.routing.candidates import Candidates, candidates
@@ -35,6 +35,7 @@ from turnout.rules.in_force import written_rules
 from turnout.rules.keywords import Text
 from turnout.rules.kinds import sided, whole_of
 from turnout.rules.matching import Facts, Rulebook
+from turnout.semantics.asked import Asked
 from turnout.semantics.reader import Reader
 from turnout.semantics.reading import Reading
 from turnout.state.control import Steering
@@ -96,17 +97,17 @@ class Router:
             self.rules_of(application),
             self.policy(application),
         )
+        asked = self.reader.asked(ask, now_ms)
         reading = reading or self.reader.read(
-            ask, self._header_intent(caller, application, steering, now_ms), now_ms
+            ask, self._header_intent(caller, application, steering, now_ms), now_ms, asked
         )
         intent = label_key(caller.intent or "") or label_key(reading.task)
         region = label_key(caller.region) if caller.region else None
         sample = self.sites.sample(ask, reading)
         site = self.sites.tree(application.name).place(sample.marks)
-        facts = Facts(
-            application.name, intent, len(ask.latest), Text(ask.latest), region, steering.sites.labels(site)
-        )
-        conversation = conversation_of(ask, caller, application.name, self._keyring, nonce)
+        kinds = steering.sites.labels(site)
+        facts = Facts(application.name, intent, len(asked.text), *_texts(ask, asked), region, kinds)
+        conversation = conversation_of(ask, asked, caller, application.name, self._keyring, nonce)
         is_routing = steering.mode != "baseline" and not application.shadow_mode.enabled
         # While nothing is routed a conversation has a stay and an episode apart, and its own wait for it.
         stay_id = conversation.id if is_routing else self._keyring.digest("unrouted", conversation.id)
@@ -122,7 +123,9 @@ class Router:
         if rules.rulebook.reads_sides:
             case = _with_sides(case, policy)
 
-        pin = pins.pin(case, rules, steering, escalated=shared.is_escalated(conversation.session, now_ms))
+        escalated = shared.is_escalated(conversation.session, now_ms)
+        rescue = stuck.rescue(case, rules, steering, stay, escalated=escalated)
+        pin = rescue or pins.pin(case, rules, steering, escalated=escalated)
         suggestion = None if pin else rules.suggestion(case, policy.snapshot.rules)
         situation = _situation(application, case, suggestion, pin)
         if lean := policy.lean(situation):
@@ -140,7 +143,7 @@ class Router:
             application=application.name,
             episode=episode or ("" if choice.sticky or choice.reason == "bound" else trace_id),
             conversation=conversation.id,
-            prompt_hash=prompt_hash(ask.latest, self._keyring),
+            prompt_hash=prompt_hash(asked.question, self._keyring),
             key_name=caller.key_name,
             situation=situation,
             model=choice.model,
@@ -150,8 +153,9 @@ class Router:
             probabilities=choice.probabilities or {choice.model: 1.0},
             randomised=choice.probabilities is not None,
             sticky=choice.sticky,
+            stuck=ask.stuck,
             previous_model=stay.model if stay and stay.model != choice.model else None,
-            repeats=repeated_prompt(ask, self._keyring),
+            repeats=None if ask.bound_model else repeated_prompt(asked, self._keyring),
             weights=policy.snapshot.weights,
             forecast=self._forecast(case, policy, situation, choice, stay),
         )
@@ -160,7 +164,7 @@ class Router:
         takes_over = (
             choice.reason == "bound" and stay is None and episode is not None and conversation.continues
         )
-        lasts = not pin or takes_over or stickiness.outlasts_its_turn(application, event, stay)
+        lasts = not pin or rescue or takes_over or stickiness.outlasts_its_turn(application, event, stay)
         return Decision(
             application=application,
             event=event,
@@ -246,7 +250,7 @@ class Router:
         )
         if known and unchanged and case.now_ms - known.time_ms < STAY_REFRESH_MS:
             return None
-        if known and event.sticky:
+        if known and event.sticky and known.model == event.model:
             stay = replace(known, time_ms=case.now_ms)
         else:
             stay = replace(stickiness.stay_after(event, case.now_ms), conversation=stay_id)
@@ -254,6 +258,12 @@ class Router:
             stay = replace(stay, probabilities=policy.distribution(event.situation))
         self._shared.remember(stay)
         return stay
+
+
+def _texts(ask: Ask, asked: Asked) -> tuple[Text, Text]:
+    """The question, and its whole message with any that the client added after it."""
+    question, whole = Text(asked.text), "\n".join(ask.user_turns[len(asked.earlier) :])
+    return question, question if whole == asked.text else Text(whole)
 
 
 def _fallback_chain(
