@@ -149,7 +149,8 @@ def quirks_of(endpoint: str | None, upstream_model: str, written: Quirks) -> Qui
     layers = [row.quirks for row in TABLE if _matches(name, row.models) or _matches(host, row.hosts)]
     layers.append(written.model_dump(exclude_unset=True))
     dropped = dict.fromkeys(field for layer in layers for field in layer.get("drop", ()))
-    return Quirks(**{key: value for layer in layers for key, value in layer.items()} | {"drop": (*dropped,)})
+    merged = {key: value for layer in layers for key, value in layer.items()}
+    return Quirks.model_validate(merged | {"drop": (*dropped,)})
 
 
 def _matches(name: str, patterns: str) -> bool:

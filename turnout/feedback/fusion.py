@@ -41,7 +41,7 @@ def fuse(trace: Trace) -> Outcome | None:
     """The trace's outcome, or None while its request has not arrived."""
     if trace.request is None:
         return None
-    signals = _weighed(trace, trace.request) if trace.signals or has_reward(trace) else ()
+    signals = _weighed(trace, trace.request) if trace.signals or has_result(trace) else ()
     parts = [s.value * s.weight * s.boost * s.decay for s in signals if _says_something(s.kind, s.value)]
     if trace.got_stuck:  # what went well after that is not the work of the model that was drawn
         parts = [-1.0]

@@ -83,7 +83,7 @@ class Auditing:
     def _chances(self, doubted: Collection[str]) -> Floats:
         """That a request is audited against each model."""
         planner, traffic = self.planner, self.traffic
-        cap_usd = planner.application.audit.daily_budget_usd
+        cap_usd = planner.application.audit_budget_usd
         horizon = min(PAYBACK_EPISODES + traffic.episodes, TALLY_DAYS * traffic.per_day)
         spread = max(SPREAD_EPISODES, 3 * traffic.per_update)
         per_episode = (

@@ -42,7 +42,7 @@ class Judging:
     @cached_property
     def fidelity_now(self) -> float:
         """Of today's judge."""
-        judge = self.application.audit.judge_model or self.application.baseline
+        judge = self.application.judge
         return _fidelity(
             total(Partiality, (values for labels, values in self._partiality if labels[0] == judge))
         )

@@ -193,7 +193,7 @@ class _Update:
         limits, levels = self._limits(judging, stage, live), quality.levels(tables, gaps.mean, live=live)
         planner = Planner(application, tables, gaps, levels, costs_of(tables, application), demand, limits)
         audits = {}
-        if application.audit.enabled or application.shadow_mode.enabled:
+        if application.is_audited:
             if stage != "learning":  # verdicts that cannot be acted on yet need not be bought again
                 gaps = believed_gaps(ratings, judging, rated=True, judged=True, fit=not unfitness)
             free = with_fields(planner, gaps=gaps, limits=Limits(exploring=False, rated=False))
@@ -287,7 +287,7 @@ class _Update:
             notes.append(f"none of {audits.audits:,} audits has given a verdict")
         if not self._is_rated and not is_audited:
             notes.append(f"exploring has stopped, since none of the last {MOST_UNRATED:,} answers was rated")
-        if (unfitness or not self._is_rated) and not is_audited and not application.shadow_mode.enabled:
+        if (unfitness or not self._is_rated) and not application.judge:
             notes.append(
                 "nothing can be learned until there are good and bad ratings, or audit.enabled is set"
             )

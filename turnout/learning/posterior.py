@@ -120,7 +120,8 @@ def _levels(
     surprise: Floats, precision: Floats, tree: Tree, prior: Prior, spread: Floats
 ) -> tuple[tuple[Level, ...], Floats]:
     """With the log of the likelihood. `spread` is τ₁² by model, or else by candidate."""
-    root, weighed = np.zeros(1, int), precision * surprise
+    root = np.zeros(1, int)
+    weighed: Floats = precision * surprise
     likelihood: Floats = np.zeros(1)
     before: list[tuple[Floats | float, Flags | bool, Indices]] = [
         (prior.part_sd**2, True, tree.kind_starts),

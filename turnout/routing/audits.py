@@ -23,7 +23,7 @@ def audit_chances(policy: Policy, request: RequestEvent) -> dict[str, float]:
     is_shadow, baseline = request.reason == "shadow", application.baseline
     if not (is_shadow or application.audit.enabled) or request.arm in ("pinned", "named"):
         return {}
-    if situation.baseline != baseline or request.reason in ("baseline", "escalated"):
+    if situation.baseline != baseline or request.reason in ("baseline", "escalated", "stuck"):
         return {}
     if situation.suggested_by == "rule" and situation.suggested_model == baseline:
         return {}

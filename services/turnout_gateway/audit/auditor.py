@@ -48,9 +48,9 @@ class Auditor:
         """The model to compare with the baseline, if any. Every request asks, so it must be cheap."""
         if not application.is_audited or self._pinned.follow(event, self._now_ms()):
             return None
-        if self._transport.shared.control.of(application.name).mode == "baseline":
-            return None
-        if (event.situation.suggested_by, event.situation.suggested_model) == ("rule", application.baseline):
+        # A frozen policy would go on buying what it wanted when it froze, and could act on none of it.
+        mode = self._transport.shared.control.of(application.name).mode
+        if mode == "baseline" or (mode == "frozen" and not application.shadow_mode.enabled):
             return None
         return audited_model(self._router.policy(application), event)
 

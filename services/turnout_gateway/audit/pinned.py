@@ -12,6 +12,7 @@ from turnout.pipeline.transport import Transport
 from turnout.routing.router import Router
 from turnout.rules.keywords import Text
 from turnout.rules.matching import Facts
+from turnout.semantics.question import question_in
 from turnout.state.shared import STAY_REFRESH_MS
 
 
@@ -55,7 +56,8 @@ class PinnedTurns:
             intent = label_key(caller.intent or "")
             if not intent and rulebook.intents:
                 intent = label_key(self.router.reader.read(Ask(user_turns=(text,)), None, now_ms).task)
-            facts = Facts(application.name, intent, len(text), Text(text), region, kinds)
+            chars, whole = len(question_in(text).text), Text(text)
+            facts = Facts(application.name, intent, chars, whole, whole, region, kinds)
             if any(rulebook.matching(facts, pinned=True)):
                 return True
         return False
