@@ -31,7 +31,8 @@ def audit_chances(policy: Policy, request: RequestEvent) -> dict[str, float]:
         return _in_shadow_mode(policy, request)
     # A second answer from the baseline is dear, so requests that it served are used first.
     wanted = policy.audit_chances(situation)
-    served = request.probabilities if request.episode == request.id else {request.model: 1.0}
+    is_drawn = request.randomised and request.episode == request.id
+    served = request.probabilities if is_drawn else {request.model: 1.0}
     covered = min(served.get(baseline, 0.0) / (sum(wanted.values()) + 1e-12), 1.0)
     if request.model == baseline:
         return {name: chance * covered / served[baseline] for name, chance in wanted.items()}
