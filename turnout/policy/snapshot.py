@@ -11,6 +11,7 @@ from turnout.policy.rule_states import EvolvedRules
 
 GAP_UNITS = 1000
 NoticeKind = Literal["model_worse", "under_floor", "bill_higher", "signal_rates"]
+QualityBasis = Literal["ratings", "judge", "both"]
 Stage = Literal["silent", "unfit", "learning"]
 """While `silent` the policy is the cold one. While `unfit`, it may move only toward the baseline."""
 
@@ -73,7 +74,7 @@ class Estimates(Part, frozen=True, kw_only=True):
     """A share of the baseline's cost, net of shadow, judge and retry spend."""
     quality: Interval | None = None
     """The share of the baseline's quality that was kept: from all randomised episodes."""
-    quality_basis: Literal["ratings", "judge", "both"] | None = None
+    quality_basis: QualityBasis | None = None
     holdout_quality: Interval | None = None
     """The same from the holdout alone."""
     smallest_visible_loss: float | None = None

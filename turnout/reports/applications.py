@@ -6,14 +6,15 @@ from collections.abc import Iterator
 import msgspec
 
 from turnout.config.application import Application
+from turnout.config.audit_obstacle import audit_obstacle
 from turnout.domain.account_rows import Episodes, Join
 from turnout.domain.prices import NANO
 from turnout.domain.saving import saving
 from turnout.domain.tally import Counts, read
-from turnout.policy.snapshot import Estimates, Interval, Snapshot
+from turnout.policy.snapshot import AuditEstimates, Estimates, Interval, QualityBasis, Snapshot
 from turnout.reports.page import Block, Heading, Table, dollars, percent
 from turnout.reports.period import Period
-from turnout.reports.saving import described, savings
+from turnout.reports.saving import described, described_quality, savings
 from turnout.reports.scope import Scope
 from turnout.state.commands import Mode
 
@@ -37,6 +38,8 @@ class ApplicationSummary(msgspec.Struct, frozen=True, kw_only=True):
     saving: Interval | None
     quality: Interval | None
     """These two are of the episodes that learning has kept. Null is "not enough evidence yet"."""
+    quality_basis: QualityBasis | None
+    audits: AuditEstimates
     held_back_by: str
     """What most holds its saving back."""
 
@@ -66,6 +69,12 @@ def evidence_of(scope: Scope) -> Estimates:
         cost_usd=cost_usd,
         baseline_cost_usd=baseline_usd,
         saving=interval,
+        audits=AuditEstimates(
+            audits=sum(part.audits.audits for part in busy),
+            cost_usd=sum(part.audits.cost_usd for part in busy),
+            verdicts=sum(part.audits.verdicts for part in busy),
+            ties=sum(part.audits.ties for part in busy),
+        ),
     )
 
 
@@ -81,7 +90,7 @@ def applications_section(applications: list[ApplicationSummary]) -> Iterator[Blo
                     each.mode,
                     dollars(each.spend_usd),
                     described(each.saving),
-                    described(each.quality),
+                    described_quality(each.quality, each.quality_basis),
                     percent(each.quality_floor),
                 ]
                 for each in applications
@@ -118,6 +127,8 @@ def _summary(application: Application, scope: Scope, accounts: Counts) -> Applic
         spend_usd=sum(row.cost_nano for _, row in read(accounts, Join)) / NANO,
         saving=estimates.saving,
         quality=estimates.quality,
+        quality_basis=estimates.quality_basis,
+        audits=estimates.audits,
         held_back_by=_held_back_by(application, mode, shared.log(name).learned, accounts),
     )
 
@@ -140,7 +151,8 @@ def _held_back_by(application: Application, mode: Mode, learned: Snapshot, accou
         return "It is in its silent period, in which learning changes nothing."
     if learned.plan.stage != "learning":
         cause = learned.feedback_note or "no request has had a choice of models"
-        return f"It cannot learn yet, because {cause}."
+        obstacle = audit_obstacle(application) if application.is_audited else None
+        return f"It cannot learn yet, because {obstacle or cause}."
     if learned.notices:
         return f"It has retreated, because {learned.notices[0].message}."
     if application.holdout_rate >= LARGE_HOLDOUT:

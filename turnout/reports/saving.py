@@ -11,7 +11,7 @@ from turnout.domain.events import Usage
 from turnout.domain.prices import NANO
 from turnout.domain.saving import saving
 from turnout.domain.tally import Counts, grouped
-from turnout.policy.snapshot import Estimates, Interval
+from turnout.policy.snapshot import AuditEstimates, Estimates, Interval, QualityBasis
 from turnout.reports.page import Block, Bullets, Heading, Table, counted, dollars, percent
 from turnout.reports.period import Period
 
@@ -20,6 +20,7 @@ LEAST_RATINGS = 30
 MORE_CALLS = 1.2
 """From this many times as many calls in an episode, a saving priced by tokens would mislead."""
 NO_EVIDENCE = "not enough evidence yet"
+_MARKS = {"judge": ", judged", "both": ", judged and rated"}
 
 
 class Money(msgspec.Struct, frozen=True):
@@ -190,11 +191,21 @@ def saving_section(baseline: str | None, books: Savings, evidence: Estimates) ->
     yield Bullets(
         [
             f"Saving: {described(evidence.saving)}",
-            f"Quality kept: {described(evidence.quality)}",
+            f"Quality kept: {described_quality(evidence.quality, evidence.quality_basis)}",
+            *_audit_lines(evidence.audits),
             f"Smallest loss that could be seen yet: {NO_EVIDENCE if visible is None else percent(visible)}",
             f"Saving at other floors: {floors or NO_EVIDENCE}",
         ]
     )
+
+
+def _audit_lines(audits: AuditEstimates) -> Iterator[str]:
+    if audits.audits:
+        yield (
+            f"Audits: {audits.audits:,} for {dollars(audits.cost_usd)}, with {counted(audits.verdicts, 'verdict')}, "
+            f"of which {audits.ties:,} needed no judge"
+        )
+        yield f"The judge's agreement with users: {described(audits.agreement)}"
 
 
 def _money(row: Answers) -> Money:
@@ -207,3 +218,7 @@ def described(estimate: Interval | None) -> str:
     if estimate is None:
         return NO_EVIDENCE
     return f"{percent(estimate.value)} (95% interval {percent(estimate.low)} to {percent(estimate.high)})"
+
+
+def described_quality(quality: Interval | None, basis: QualityBasis | None) -> str:
+    return described(quality) + _MARKS.get(basis or "", "")

@@ -10,7 +10,7 @@ from turnout.config.application import Application
 from turnout.config.audit_obstacle import audit_obstacle
 from turnout.config.load import Config
 from turnout.domain.times import moment
-from turnout.policy.snapshot import Interval, Part
+from turnout.policy.snapshot import Interval, Part, QualityBasis
 from turnout.reports.applications import evidence_of
 from turnout.reports.scope import Scope
 from turnout.state.commands import Mode
@@ -50,7 +50,7 @@ class FeedbackFitness(Part, frozen=True, kw_only=True):
         application = speaking_for(applications, shared)
         learned = shared.log(application.name).learned
         note, obstacle = learned.feedback_note, audit_obstacle(application)
-        if obstacle and not learned.feedback_fit:
+        if obstacle and application.is_audited and not learned.feedback_fit:
             note += f"; audits can teach it nothing, since {obstacle}"
         if note and application is not applications[0]:
             note = f"{application.name}: {note}"
@@ -63,6 +63,8 @@ class AuditStatus(Part, frozen=True, kw_only=True):
     judge_model: str | None
     daily_budget_usd: float
     spent_today_usd: float
+    agreement: Interval | None
+    """With users, on the answers that both have called good or bad."""
     note: str | None
     """Why audits teach nothing, or why this replica has paused them."""
 
@@ -87,6 +89,7 @@ class ApplicationStatus(Part, frozen=True, kw_only=True):
     saving: Interval | None
     """Null is "not enough evidence yet"."""
     quality: Interval | None
+    quality_basis: QualityBasis | None
 
 
 class Status(Part, frozen=True, kw_only=True):
@@ -114,6 +117,7 @@ class Status(Part, frozen=True, kw_only=True):
     saving: Interval | None
     """Null is "not enough evidence yet"."""
     quality: Interval | None
+    quality_basis: QualityBasis | None
     notices: list[Retreat]
     unhealthy_models: list[str]
     models: dict[str, dict[str, Any]]
@@ -164,6 +168,7 @@ async def get_status(
         audit=speaker.audit,
         saving=speaker.saving,
         quality=speaker.quality,
+        quality_basis=speaker.quality_basis,
         notices=[
             Retreat(
                 id=n.id,
@@ -208,10 +213,12 @@ def _status_of(
             judge_model=application.judge,
             daily_budget_usd=application.audit_budget_usd,
             spent_today_usd=auditor.spent_today_usd(application),
+            agreement=evidence.audits.agreement,
             note=audit_obstacle(application) or auditor.pause(application),
         ),
         saving=evidence.saving,
         quality=evidence.quality,
+        quality_basis=evidence.quality_basis,
     )
 
 

@@ -50,8 +50,6 @@ class Auditor:
             return None
         if self._transport.shared.control.of(application.name).mode == "baseline":
             return None
-        if (event.situation.suggested_by, event.situation.suggested_model) == ("rule", application.baseline):
-            return None
         return audited_model(self._router.policy(application), event)
 
     def begin(self, served: Served, candidate: str) -> None:

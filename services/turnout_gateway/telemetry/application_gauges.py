@@ -45,6 +45,8 @@ class ApplicationGauges:
             metrics.retreats,
             metrics.saving,
             metrics.quality,
+            metrics.quality_judged,
+            metrics.judge_agreement,
             metrics.model_quality,
             metrics.model_cost,
             metrics.model_share,
@@ -83,6 +85,8 @@ class ApplicationGauges:
         if estimates.saving:
             metrics.saving_ratio.labels(name).set(estimates.saving.value)
         _set_interval(metrics.quality, estimates.quality, name)
+        metrics.quality_judged.labels(name).set(estimates.quality_basis in ("judge", "both"))
+        _set_interval(metrics.judge_agreement, estimates.audits.agreement, name)
         for model in estimates.models:
             if model.model in application.models:
                 _set_interval(metrics.model_quality, model.quality, name, model.model)

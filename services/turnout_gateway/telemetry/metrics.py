@@ -210,6 +210,14 @@ class Metrics:
             "The share of the baseline's quality kept, with its interval.",
             "bound",
         )
+        self.quality_judged = by_application(
+            "router_quality_judged", "1 while the quality kept rests on a judge, wholly or in part."
+        )
+        self.judge_agreement = by_application(
+            "router_judge_agreement_ratio",
+            "How often the judge agrees with users, with its interval.",
+            "bound",
+        )
         self.quality_floor = by_application("router_quality_floor_ratio", "The share of quality to keep.")
         self.model_quality = by_application(
             "router_model_quality", "A model's mean rating from 0 to 1, with its interval.", "model", "bound"

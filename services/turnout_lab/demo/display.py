@@ -30,7 +30,8 @@ def board(everyone: Sequence[Users], savings: Sequence[float]) -> Group:
     return Group(
         Text(progress_line(everyone), "bold"),
         Text.assemble("Saving so far: ", (curve, "green")),
-        f"Spent ${whole.spent_usd:.2f} with audits; {BASELINE} alone would have cost ${whole.baseline_usd:.2f}.\n",
+        f"Spent ${whole.spent_usd:.2f}, audits included.",
+        f"{BASELINE} alone would have cost ${whole.baseline_usd:.2f}.\n",
         _routes(everyone),
         Text("Shares, saving and quality are of the latest requests.", "dim"),
         Text("In brackets: how often each model succeeds, which the router is not told.", "dim"),
@@ -51,7 +52,8 @@ def _routes(everyone: Sequence[Users]) -> Table:
             asked = sum(picks[task, model] for model in PRICES_PER_1K) or 1
             shares = {model: picks[task, model] / asked for model in PRICES_PER_1K}
             cells = [
-                f"[green]{'█' * round(share * 6):<6}[/] {share:>4.0%} [dim]({success_rate(task, model):.2f})[/]"
+                f"[green]{'█' * round(share * 6):<6}[/] {share:>4.0%} "
+                f"[dim]({success_rate(task, model):.2f})[/]"
                 for model, share in shares.items()
             ]
             routes.add_row(f"  {task.name}", *cells)

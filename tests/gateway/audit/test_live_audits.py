@@ -327,3 +327,15 @@ def test_the_cap_holds_with_many_audits_in_flight_on_a_model_that_writes_all_it_
         )
         assert 0.015 < spent_usd <= 0.03
         assert gateway.metric("router_audit_budget_remaining_usd") == pytest.approx(0.03 - spent_usd)
+
+
+def test_the_status_speaks_for_the_application_in_use_and_says_why_it_can_learn_nothing(tmp_path, provider):
+    broke = {"name": "batch", "baseline_model": "large", "audit": {"daily_budget_usd": 0}}
+    with in_thread(tmp_path, models_at(provider), SETTINGS | {"applications": [broke]}) as gateway:
+        gateway.chat(key=KEY, model="auto:batch")
+        status = eventually(
+            lambda: (found := gateway.status())["feedback"]["note"].startswith("batch:") and found
+        )
+    assert "daily_budget_usd is 0" in status["feedback"]["note"]
+    assert "daily_budget_usd is 0" in status["audit"]["note"]
+    assert len(provider.received) == 1

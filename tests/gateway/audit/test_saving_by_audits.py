@@ -5,7 +5,7 @@ from contextlib import contextmanager
 import pytest
 
 from tests.support.audits import judging, shown_to_judge
-from tests.support.billing import PRICES, USAGE, assert_ledger_reaches, dollars, report
+from tests.support.billing import PRICES, USAGE, assert_ledger_reaches, dollars, read, report
 from tests.support.gateway import SECRET, eventually, in_thread, model
 from tests.support.kafka import DEADLINE_SEC, deployment
 from tests.support.provider import Provider, Script
@@ -50,8 +50,14 @@ def test_traffic_moves_to_a_model_that_is_as_good_and_not_to_a_bad_one(tmp_path,
                 for _ in range(25):
                     gateway.chat(**QUESTION).raise_for_status()
                 chances = gateway.http.post("/api/v1/route", json=QUESTION).json()["probabilities"]
-                return chances.get("medium", 0) > 0.8 and chances
+                return chances.get("medium", 0) > 0.8 and gateway.status()["quality"] and chances
 
             assert eventually(chances_once_moved, DEADLINE_SEC).get("small", 0) < 0.05
             eventually(lambda: report(gateway, "ledger")["total_usd"] == dollars(provider.bill()))
             assert_ledger_reaches(gateway, provider.bill())
+
+            status, (_, summary) = gateway.status(), read(gateway, "applications")
+            assert (status["quality_basis"], summary["quality_basis"]) == ("judge", "judge")
+            assert summary["audits"]["verdicts"] == sum(b"answer_a" in call.raw for call in provider.received)
+            assert ", judged" in gateway.admin.get("/reports/daily-cost-breakdown.md").text
+            assert gateway.metric("router_quality_judged", application="sums") == 1

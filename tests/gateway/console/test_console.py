@@ -1,8 +1,8 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.gateway import eventually, in_thread, two_models
-from tests.support.provider import Provider
+from tests.support.gateway import eventually, in_thread, model, two_models
+from tests.support.provider import Provider, Script
 
 MARKUP = "<img src=x onerror=window.ran=1>"
 SETTINGS = {"rule_engine": {"rule_update_interval_sec": 0.5}}
@@ -155,3 +155,17 @@ def test_a_rollback_freezes_only_the_chosen_application(page, shared_gateway):
     page.get_by_role("button", name="Roll back to version 2", exact=True).dispatch_event("click")
     expect(page.locator("#alerts")).to_contain_text("The policy of batch is frozen at version 2.")
     assert modes(shared_gateway) == {"default": "learning", "batch": "frozen"}
+
+
+def test_it_shows_what_audits_cost_and_says_when_the_judge_has_failed(page, tmp_path):
+    settings = SETTINGS | {"shadow_mode": {"enabled": True, "sample_rate": 1, "judge_model": "judge"}}
+    settings["routing"] = {"baseline_model": "large"}
+    with Provider() as provider:
+        provider.script("judge", Script(status=500))
+        models = [*two_models(provider), model("judge", provider, 0.02)]
+        with in_thread(tmp_path, models, settings) as gateway:
+            for _ in range(5):
+                gateway.chat()
+            page.goto(f"{gateway.url}/console")
+            expect(page.locator("#alerts")).to_contain_text("the judge, judge, are paused")
+            expect(page.locator("#pipeline")).to_contain_text("today, judged by judge")

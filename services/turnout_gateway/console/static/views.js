@@ -14,6 +14,8 @@ function figure(title, value, ...notes) {
 export function figures({ baseline, saving, quality, today, ...evidence }) {
   const others = evidence.other_floors.map((other) => `${percent(other.saving, 0)} at ${percent(other.floor)}`);
   const apart = today.pinned.requests + today.named.requests;
+  const { audits, quality_basis: basis } = evidence;
+  const grounds = [basis !== "judge" && `${count(evidence.ratings)} ratings`, basis !== "ratings" && `${count(audits.verdicts)} audits`];
   const loss = evidence.smallest_visible_loss;
   return [
     figure(
@@ -23,9 +25,10 @@ export function figures({ baseline, saving, quality, today, ...evidence }) {
       others.length && `Expected at other floors: ${others.join(", ")}.`,
     ),
     figure(
-      "Quality kept",
+      { judge: "Quality kept, as judged", both: "Quality kept, judged and rated" }[basis] ?? "Quality kept",
       quality && percent(quality.value),
-      quality ? `95% interval: ${range(quality)}, from ${count(evidence.ratings)} ratings.` : "It takes ratings, sent to /feedback.",
+      quality ? `95% interval: ${range(quality)}, from ${grounds.filter(Boolean).join(" and ")}.` : "It takes ratings, sent to /feedback, or audits.",
+      audits.agreement && `The judge agrees with users on ${percent(audits.agreement.value, 0)} of ${count(audits.rated)} answers.`,
       `The floor is ${percent(evidence.quality_floor)}.${loss == null ? "" : ` A loss under ${percent(loss)} could not be seen yet.`}`,
     ),
     figure(
@@ -55,9 +58,10 @@ export function models(evidence, width) {
   ];
 }
 
-function condition({ application, intent, contains_keywords: keywords, prompt_length_chars: length, region, NOT }) {
+function condition({ application, kind, intent, contains_keywords: keywords, prompt_length_chars: length, region, NOT }) {
   const tests = [
     application && `application is ${application.join(" or ")}`,
+    kind && `kind is ${kind.join(" or ")}`,
     intent && `intent is ${intent.join(" or ")}`,
     keywords && `contains ${keywords.join(" or ")}`,
     length && `${length.min ?? 0} ${length.max == null ? "or more" : `to ${length.max}`} characters`,
