@@ -144,7 +144,8 @@ class Responses(Wire):
 
     def tools(self):
         """A call to a `custom` one is scripted with the arguments `{"input": text}`."""
-        for tool in self.request.get("tools") or ():
+        items = self.request["input"] if isinstance(self.request.get("input"), list) else ()
+        for tool in (tool for holder in (self.request, *items) for tool in holder.get("tools") or ()):
             yield tool
             yield from (inner | {"namespace": tool["name"]} for inner in tool.get("tools", ()))
 
