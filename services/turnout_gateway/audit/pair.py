@@ -98,13 +98,12 @@ class Pair:
             expected=self.policy.expected_verdict(situation, self.candidate),
         )
 
-    def _token_usd(self, usage: Usage) -> float:
-        """What `Comparison.second_token_usd` is to be."""
-        served, application = self.served, self.served.application
-        first = as_on_the_baseline(served.event, served.response.model, served.response.usage)
-        cached = min(first.cached_tokens, usage.input_tokens)
-        written = min(first.cache_write_tokens, usage.input_tokens - cached)
-        alike = replace(usage, cached_tokens=cached, cache_write_tokens=written)
+    def _token_usd(self, second: Usage) -> float:
+        application, response = self.served.application, self.served.response
+        warm = as_on_the_baseline(self.served.event, response.model, response.usage)
+        share = second.input_tokens / max(warm.input_tokens, 1)
+        cached, written = round(share * warm.cached_tokens), round(share * warm.cache_write_tokens)
+        alike = replace(second, cached_tokens=cached, cache_write_tokens=written)
         return application.models[application.baseline].prices.cost_usd(alike)
 
     def _is_refusal(self, call: ModelCall) -> bool:
