@@ -25,6 +25,8 @@ TEMPERATURE = 0.3
 EXPLORING = 0.2
 """The share of the allowance that is kept for models that are not the best, if they can use it."""
 JUDGED_MARGIN = 1.0
+AUDITED_GAIN_MARGIN = 0.3
+"""It is not 0, since the best of several nearly equal models is overrated."""
 FEW_RATINGS, MANY_RATINGS, WIDEST_MARGIN = 1500, 30_000, 2.5
 SERIOUS_LOSS = 0.01
 """A floor that allows less than this needs the widest margin only against a loss of this size."""
@@ -47,7 +49,8 @@ def margins_at(floor: float, ratings: float, calibrated: float = 0, audits: floa
     widest = WIDEST_MARGIN * min((1 - floor) / SERIOUS_LOSS, 1)
     live, cases = min(MARGIN + (WIDEST_MARGIN - MARGIN) * progress, widest), ratings + calibrated + audits + 1
     lasting = 1 - audits / cases
-    return Margins(max(MARGIN, live * lasting, JUDGED_MARGIN * calibrated / cases), MARGIN * lasting)
+    gain = AUDITED_GAIN_MARGIN + (MARGIN - AUDITED_GAIN_MARGIN) * lasting
+    return Margins(max(MARGIN, live * lasting, JUDGED_MARGIN * calibrated / cases), gain)
 
 
 @dataclass(frozen=True)

@@ -90,6 +90,6 @@ def test_the_margin_is_a_whole_standard_error_while_a_calibration_is_the_evidenc
     assert margins_at(0.95, 1000, calibrated=500).loss == 0.5
 
 
-def test_a_gain_that_audits_found_needs_no_margin_of_its_own():
-    assert margins_at(0.995, 0, audits=9999) == pytest.approx((0.5, 0), abs=1e-4)
-    assert margins_at(0.995, 499, audits=500) == (0.5, 0.25)
+def test_a_gain_that_audits_found_needs_less_of_a_margin():
+    assert margins_at(0.995, 0, audits=9999) == pytest.approx((0.5, 0.3), abs=1e-4)
+    assert margins_at(0.995, 499, audits=500) == pytest.approx((0.5, 0.4))
