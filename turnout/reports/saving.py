@@ -202,8 +202,8 @@ def saving_section(baseline: str | None, books: Savings, evidence: Estimates) ->
 def _audit_lines(audits: AuditEstimates) -> Iterator[str]:
     if audits.audits:
         yield (
-            f"Audits: {audits.audits:,} for {dollars(audits.cost_usd)}, with {counted(audits.verdicts, 'verdict')}, "
-            f"of which {audits.ties:,} needed no judge"
+            f"Audits: {audits.audits:,} for {dollars(audits.cost_usd)}, "
+            f"with {counted(audits.verdicts, 'verdict')}, of which {audits.ties:,} needed no judge"
         )
         yield f"The judge's agreement with users: {described(audits.agreement)}"
 

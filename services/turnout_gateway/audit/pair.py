@@ -5,7 +5,8 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from turnout.domain.events import Attempt, Comparison, ResponseEvent
+from turnout.domain.events import Attempt, Comparison, ResponseEvent, Usage
+from turnout.domain.prices import as_on_the_baseline
 from turnout.policy.chances import Policy
 from turnout.routing.draw import draw
 from turnout.state.shared import SharedState
@@ -70,7 +71,11 @@ class Pair:
         if not is_comparable(parts) or self._is_unlike_live_traffic(call, asks_candidate):
             return "failed"
         own, baselines = (parts, self.served_parts) if asks_candidate else (self.served_parts, parts)
-        self.comparison = estimate = replace(self._estimate(), longer=is_longer(own, baselines))
+        self.comparison = estimate = replace(
+            self._estimate(),
+            longer=is_longer(own, baselines),
+            second_token_usd=self._token_usd(call.reply.usage),
+        )
         if self.judging is None:
             return "estimated"
         if not are_same(own, baselines):
@@ -86,8 +91,20 @@ class Pair:
             self.policy.quality(situation, name) for name in (self.candidate, situation.baseline)
         )
         return Comparison(
-            model=self.candidate, quality=round(own, 3), baseline_quality=round(baseline, 3), judged=False
+            model=self.candidate,
+            quality=round(own, 3),
+            baseline_quality=round(baseline, 3),
+            judged=False,
+            expected=self.policy.expected_verdict(situation, self.candidate),
         )
+
+    def _token_usd(self, second: Usage) -> float:
+        application, response = self.served.application, self.served.response
+        warm = as_on_the_baseline(self.served.event, response.model, response.usage)
+        share = second.input_tokens / max(warm.input_tokens, 1)
+        cached, written = round(share * warm.cached_tokens), round(share * warm.cache_write_tokens)
+        alike = replace(second, cached_tokens=cached, cache_write_tokens=written)
+        return application.models[application.baseline].prices.cost_usd(alike)
 
     def _is_refusal(self, call: ModelCall) -> bool:
         """An error that a client would have got too, with no fallback. An outage says nothing of quality."""

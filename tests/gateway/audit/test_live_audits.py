@@ -147,6 +147,8 @@ def test_the_other_half_of_the_pair_is_bought_and_judged_once_blind_and_in_eithe
         calls = [(each.purpose, each.model) for each in response.attempts[1:]]
         assert calls == [("shadow", other), ("judge", "judge")]
         found = response.shadow
+        # 100 tokens in, and 20 or 50 out, at the baseline's $10 and $20 a million.
+        assert found.second_token_usd == pytest.approx({"small": 0.0014, "large": 0.002}[other])
         assert (found.model, found.quality, found.baseline_quality) == (
             ("small", 0.8, 0.8) if found.first else ("small", 0.6, 1)
         )
