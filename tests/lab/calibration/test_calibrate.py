@@ -106,7 +106,7 @@ def test_the_judge_sees_text_as_data_and_an_unreadable_verdict_is_no_grade(calib
 
 def test_a_chat_request_goes_whole_and_only_to_models_that_can_take_it(calibrate, provider, tmp_path):
     tools = [{"type": "function", "function": {"name": "get_weather", "parameters": {"type": "object"}}}]
-    turns = [("user", "Hi"), ("assistant", "Hello"), ("user", "Is it wet in Oslo?")]
+    turns = [("system", "Be brief."), ("user", "Hi"), ("assistant", "Hello"), ("user", "Is it wet in Oslo?")]
     messages = [{"role": role, "content": text} for role, text in turns]
     row = {"model": "gpt-x", "stream": True, "messages": messages, "tools": tools, "reference": "get_weather"}
     provider.script("large", Script(tool_calls=[("get_weather", {})]))
@@ -116,6 +116,7 @@ def test_a_chat_request_goes_whole_and_only_to_models_that_can_take_it(calibrate
         {"model": "large", "messages": messages, "tools": tools}
     ]
     assert qualities(tmp_path) == [{"large": 1}]
+    assert [row.system for row in read_rows(tmp_path / "data.jsonl")] == ["Be brief."]
 
 
 def test_a_429_is_retried_and_calls_at_once_are_bounded(calibrate, provider, tmp_path):
