@@ -2,12 +2,14 @@
 
 n more verdicts, each of variance v, move a gap of variance V by about s = V / √(V + v / n). That is worth
 
-    μ × (Σ weight × E[max(0, s × Z − shortfall)] + margin × the fall in the plan's standard error)
+    μ × Σ weight × E[max(0, s × Z − shortfall)] + stake × the fall in the plan's standard error
 
-for each episode to come. The first term is the knowledge gradient (Frazier and others, 2008): the chance that
-another model turns out the best, by how much. μ is what a unit of quality buys in saving, at this floor.
+for each episode to come. μ is what a unit of quality buys in saving, at this floor. The first term is the
+knowledge gradient (Frazier and others, 2008): by how much another model may turn out the best. The stake is
+what the margin holds back, or else what an unseen breach of the floor would cost.
 """
 
+import math
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import cached_property
@@ -36,6 +38,8 @@ WATCH_SHARE = 0.025
 DOUBTED_TIMES = 10
 WATCH_BUDGET = 0.3
 """The share of the daily cap that is kept for watching, so that it goes on all day."""
+BREACH_WORTH = 40.0
+"""What a unit of quality under the floor is taken to cost, in bills. Else good luck would end the audits."""
 LEAST_WORTH = 1.0
 """Of μ: an answer is worth at least what the baseline charges for it."""
 
@@ -130,7 +134,11 @@ class Auditing:
         served = plan.shares * weight
         doubt = float(problem.sd_of(served[None])[0])
         surer = doubt - np.sqrt((doubt**2 - summed(served * moves) ** 2).clip(0))
-        return np.asarray((summed(weight * reach * better * self._open) + plan.margin * surer) / price)
+        slack = (plan.allowance + float((served * problem.gap).sum())) / (doubt + 1e-9)
+        at_stake = max(
+            plan.margin / price, BREACH_WORTH * math.exp(-(max(slack, 0) ** 2) / 2) / math.sqrt(2 * math.pi)
+        )
+        return np.asarray(summed(weight * reach * better * self._open) / price + at_stake * surer)
 
     def _watching(self, most: float) -> Floats:
         """Per episode. `most` is a share of the baseline's bill."""
