@@ -143,20 +143,18 @@ class Run:
         lift: Callable[[int], float] = lambda _: 0.0,
         warm_start: WarmStart | None = None,
         judge_error: float = JUDGE_ERROR,
+        request_ms: int = REQUEST_MS,
     ) -> None:
-        self.traffic, self.users, self.lift = traffic, users, lift
+        self.traffic, self.users, self.lift, self._request_ms = traffic, users, lift, request_ms
         self.application: Application = config.applications[DEFAULT_APPLICATION]
         self._steering = (fold(Control(), warm_start) if warm_start else Control()).of(DEFAULT_APPLICATION)
         self._chance = np.random.default_rng(seed)
         self._state, self._history, self._hours = LearnerState(), History(), dict[int, Counts]()
         self._baseline = traffic.models.index(self.application.baseline)
-        grades = (
-            self._chance.random(len(traffic.weight))
-            < traffic.quality[:, traffic.models.index(self.application.baseline)]
-            if self.application.audit.enabled
-            else np.zeros(0)
+        baseline_grades = (
+            np.random.default_rng(0).random(len(traffic.weight)) < traffic.quality[:, self._baseline]
         )
-        self._judge = RecordedJudge((grades * 1.0).tolist(), judge_error, seed)
+        self._judge = RecordedJudge((baseline_grades * 1.0).tolist(), judge_error, seed)
         self._requests, self._sums = 0, np.zeros(6)
         self.snapshot = self._learned()
 
@@ -181,7 +179,7 @@ class Run:
 
     @property
     def _now_ms(self) -> int:
-        return START_MS + self._requests * REQUEST_MS
+        return START_MS + self._requests * self._request_ms
 
     def _learned(self) -> Snapshot:
         self._state, snapshot = learn(

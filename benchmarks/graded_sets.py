@@ -18,10 +18,9 @@ BASELINES = {
 }
 
 
-def config_of(folder: Path, floor: float, *, audit: bool = False) -> Config:
+def config_of(folder: Path, floor: float) -> Config:
     settings = {
         "routing": {"baseline_model": BASELINES[folder.name], "quality_floor": floor},
-        "audit": {"enabled": audit, "daily_budget_usd": 1e9},
         "evolution_agent": {"silent_period_sec": 0},
     }
     source = Document("settings", settings)

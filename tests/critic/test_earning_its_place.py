@@ -7,9 +7,18 @@ import pytest
 from msgspec.structs import replace
 
 from tests.support.core import START_MS, Desk, config_of
-from tests.support.topics import LEARNING, SUPPORT, prompt_on, rated_events, small_fails_on_disputes, store
+from tests.support.topics import (
+    LEARNING,
+    SUPPORT,
+    audited_events,
+    prompt_on,
+    rated_events,
+    small_fails_on_disputes,
+    store,
+)
 from turnout.domain.events import RequestEvent
 from turnout.policy.chances import Policy
+from turnout.rules.listing import list_rules
 from turnout_critic.examples import gather
 from turnout_critic.gate import PASSING_SCORE, score
 from turnout_critic.review import review
@@ -97,6 +106,20 @@ def test_it_finds_a_topic_on_which_a_model_fails_and_lets_go_when_that_ends(tmp_
     mended = site.serve(lambda *_: 0.6).criticise()
     assert (mended.result, mended.findings, mended.kinds) == ("rejected", None, ())
     assert site.policy.snapshot.findings is None
+
+
+def test_it_learns_from_audits_alone_and_what_it_finds_becomes_a_learned_rule(tmp_path):
+    site = Site(tmp_path)
+    site.now_ms += 1000
+    store(site.config, audited_events(site.config, small_fails_on_disputes, 600, START_MS), site.now_ms)
+    verdict = site.criticise()
+    (kind,) = verdict.kinds
+    assert (verdict.result, kind.model) == ("adopted", "small")
+    assert kind.difference < -0.3 < 0 < kind.difference_elsewhere
+    site.serve(small_fails_on_disputes, count=400)
+    rules = {each.rule.id: each.share for each in list_rules([], site.application, site.policy.snapshot)}
+    assert rules["learned:support:easier:small"] > 0.8
+    assert "learned:support:harder:small" not in rules
 
 
 @pytest.mark.parametrize(

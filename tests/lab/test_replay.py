@@ -67,6 +67,19 @@ def test_the_figures_follow_from_the_decisions_and_the_seed_alone(replay, tmp_pa
     assert replay(*options, "--seed", "3").stdout == first.stdout != replay(*options, "--seed", "4").stdout
 
 
+def test_audits_are_charged_as_the_manual_says_and_save_with_no_feedback(replay, tmp_path):
+    options = ["--models", "models.yaml", "--feedback-rate", "0", "--audit", "--requests", "1500", "--json"]
+    result = json.loads(replay(*options, "--decisions", "chosen.jsonl").stdout)
+    chosen = [json.loads(line) for line in (tmp_path / "chosen.jsonl").read_text().splitlines()]
+    # In answers of the baseline, 100 tokens: the judge reads 50 + 50 + 50 + 150 tokens, and writes 60.
+    answer = {"large": 1, "small": 0.1}
+    bill = sum(1.1 + 3.6 if each["audited"] == ["small"] else answer[each["model"]] for each in chosen)
+    assert (len(chosen), result["saving"]) == (1500, pytest.approx(1 - bill / 1500))
+    assert result["audits"] == sum(len(each["audited"]) for each in chosen) > 0
+    assert result["last_third"]["shares"]["small"] > 0.4
+    assert (result["judge_error"], result["estimates"]["quality_basis"]) == (0.1, "judge")
+
+
 def test_a_warm_start_routes_by_the_prompt_with_no_intent_and_no_feedback(replay):
     options = ["--models", "models.yaml", "--no-intent", "--feedback-rate", "0", "--json"]
     cold, warm = (json.loads(replay(*options, *more).stdout) for more in ([], ["--warm-start", "warm.jsonl"]))
@@ -129,6 +142,9 @@ def test_a_plot_without_its_extra_says_what_to_install(tmp_path):
         (["--baseline", "lrage"], "did you mean 'large'"),
         (["--application", "support"], "no application is named 'support'"),
         (["--quality-floor", "95"], "--quality-floor should be a share"),
+        (["--judge-error", "0.2"], "no effect without --audit"),
+        (["--audit", "--judge-error", "10"], "--judge-error should be a share"),
+        (["--requests", "0"], "--requests should be from 1"),
         (["--decisions", "rows.jsonl"], "uses that file already"),
         (["--warm-start", "models.yaml"], "models.yaml, line 1"),
     ],

@@ -6,6 +6,7 @@ from contextlib import closing
 from msgspec.structs import replace
 
 from tests.support.core import KEYRING, Desk, feedback_on, response_to
+from turnout.domain.events import Comparison
 from turnout.domain.facts import Caller
 from turnout.domain.ids import NO_SESSION, NONCE_BYTES
 from turnout.feedback.intake import Accepted
@@ -52,6 +53,20 @@ def rated_events(config, chance_of_good, count, start_ms, seed=0, application="d
         )
         score = 5 if rng.random() < chance_of_good(topic, model, number / count) else 1
         events += [request, response_to(request), feedback_on(request.id, time_ms, quality_score=score)]
+    return events
+
+
+def audited_events(config, chance_of_good, count, start_ms):
+    """The same traffic with no ratings. The baseline serves, and a judge grades both models' answers."""
+    rng, desk, events = random.Random("audits"), Desk(config), []
+    for number in range(count):
+        topic = rng.choice([*WORDS])
+        like = desk.ask(prompt_on(topic, rng), caller=SUPPORT).event
+        trace_id = KEYRING.new_trace_id(start_ms + number, NO_SESSION, rng.randbytes(NONCE_BYTES))
+        request = replace(like, id=trace_id, episode="", model="large", probabilities={"large": 1.0})
+        own, baseline = (float(rng.random() < chance_of_good(topic, name, 0)) for name in ("small", "large"))
+        compared = Comparison(model="small", quality=own, baseline_quality=baseline, judged=True)
+        events += [request, replace(response_to(request), shadow=compared)]
     return events
 
 

@@ -33,7 +33,7 @@ SPREAD_EPISODES = 4000
 BATCHES = 4.0 ** np.arange(1, 7.1, 0.5)
 MOST_SPEND = 0.5
 """Of what the baseline alone would cost."""
-WATCH_SHARE = 0.025
+WATCH_SHARE = 0.015
 """Of what a model saves. It is spent on noticing a fall."""
 DOUBTED_TIMES = 10
 WATCH_BUDGET = 0.3

@@ -4,7 +4,7 @@ from turnout.config.semantics import SemanticSettings
 from turnout.domain.facts import Ask
 from turnout.domain.times import HOUR_MS
 from turnout.semantics import reader
-from turnout.semantics.projection import FEATURE_DIMENSIONS, vector_of
+from turnout.semantics.projection import FEATURE_DIMENSIONS, folded, vector_of
 
 TEXT = "Find the area of a triangle whose sides are 5, 12 and 13 centimetres"
 
@@ -48,3 +48,9 @@ def test_a_reading_is_kept_for_an_hour_in_a_bounded_cache(monkeypatch):
     for other in "abc":
         read(other, HOUR_MS + 2)
     assert read(TEXT, HOUR_MS + 3) is not second
+
+
+def test_features_of_format_version_1_lie_in_todays_space(read):
+    today = vector(read(TEXT))
+    stored = np.rint(32 * 128**0.5 * folded(today)).astype(np.int8).tobytes()
+    assert folded(vector_of(stored)) @ folded(today) > 0.95
