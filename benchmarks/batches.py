@@ -112,6 +112,7 @@ def traffic_of_rows(rows: Sequence[GradedRow], loop: Loop) -> Traffic:
     player = Player(loop, DEFAULT_APPLICATION, seed=0, feedback_rate=0)
     for graded in rows:
         request = player.request(graded, dry_run=True)
+        request = replace(request, situation=replace(request.situation, features=b""))  # a class has no words
         decided = {
             name: _decided(loop, [(replace(request, model=name), graded.outcomes[name].usage)])
             for name in request.situation.eligible

@@ -25,7 +25,7 @@ TEMPERATURE = 0.3
 EXPLORING = 0.2
 """The share of the allowance that is kept for models that are not the best, if they can use it."""
 JUDGED_MARGIN = 1.0
-AUDITED_GAIN_MARGIN = 0.3
+AUDITED_GAIN_MARGIN = 0.35
 """It is not 0, since the best of several nearly equal models is overrated."""
 FEW_RATINGS, MANY_RATINGS, WIDEST_MARGIN = 1500, 30_000, 2.5
 SERIOUS_LOSS = 0.01

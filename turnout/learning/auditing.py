@@ -28,8 +28,8 @@ from turnout.policy.records import TALLY_DAYS
 
 PAYBACK_EPISODES = 50_000
 """An audit must pay for itself within this many episodes, and as many again as have been seen."""
-SPREAD_EPISODES = 4000
-"""What is worth buying is bought over this many, and worked out again at each update."""
+SPREAD_EPISODES = 3000
+"""What is worth buying is bought over this many, or fewer where traffic is too light for that payback."""
 BATCHES = 4.0 ** np.arange(1, 7.1, 0.5)
 MOST_SPEND = 0.5
 """Of what the baseline alone would cost."""
@@ -89,7 +89,7 @@ class Auditing:
         planner, traffic = self.planner, self.traffic
         cap_usd = planner.application.audit_budget_usd
         horizon = min(PAYBACK_EPISODES + traffic.episodes, TALLY_DAYS * traffic.per_day)
-        spread = max(SPREAD_EPISODES, 3 * traffic.per_update)
+        spread = max(SPREAD_EPISODES * min(horizon / PAYBACK_EPISODES, 1), 3 * traffic.per_update, 1)
         per_episode = (
             self._wanted(horizon) / spread * (traffic.spent_today_usd < (1 - WATCH_BUDGET) * cap_usd)
         )

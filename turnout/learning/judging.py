@@ -70,8 +70,9 @@ class Judging:
         pairs, differences = by_kind(rows.pairs), by_kind(rows.difference) / POINTS
         squares = (by_kind(rows.squares) / POINTS**2 - differences**2 / pairs.clip(1)).clip(0)
         free = (pairs - 1).clip(0)
-        pooled = shrunk(squares.sum(0), free.sum(0), PRIOR_VARIANCE)
-        return np.asarray((squares + POOLED_PAIRS * pooled) / (free + POOLED_PAIRS))[self.tables.kind_of]
+        pooled = squares.sum(0) / free.sum(0).clip(1)
+        of_kind = (squares + POOLED_PAIRS * pooled) / (free + POOLED_PAIRS)
+        return shrunk(of_kind * free.sum(0), free.sum(0), PRIOR_VARIANCE)[self.tables.kind_of]
 
     @cached_property
     def steps(self) -> Floats:

@@ -91,5 +91,5 @@ def test_the_margin_is_a_whole_standard_error_while_a_calibration_is_the_evidenc
 
 
 def test_a_gain_that_audits_found_needs_less_of_a_margin():
-    assert margins_at(0.995, 0, audits=9999) == pytest.approx((0.5, 0.3), abs=1e-4)
-    assert margins_at(0.995, 499, audits=500) == pytest.approx((0.5, 0.4))
+    assert margins_at(0.995, 0, audits=9999) == pytest.approx((0.5, 0.35), abs=1e-4)
+    assert margins_at(0.995, 499, audits=500) == pytest.approx((0.5, 0.425))

@@ -60,3 +60,9 @@ def test_a_part_of_the_daily_cap_is_kept_for_noticing_a_fall():
 
 def test_a_fall_of_a_fifth_is_noticed_with_no_ratings():
     assert max(requests_until_noticed(seed, 20_000) for seed in range(3)) <= 10_000
+
+
+def test_an_application_with_ten_requests_an_hour_is_audited_too():
+    traffic, config = audited_world(EQUAL)
+    runs = (Run(traffic, config, seed, raters(0), request_ms=360_000) for seed in range(3))
+    assert min(run.until(400).estimates.audits.audits for run in runs) > 20
