@@ -96,9 +96,9 @@ class Marker:
         text = text.lower()
         words, starts = self._words(text)
         kept = self._calendar.take(words % self._slots) != words
-        words, starts = words[kept], starts[kept]
+        words, starts = words.compress(kept), starts.compress(kept)
         if not len(words):
-            return words
+            return _EDGE[:0]
         words = np.concatenate([_EDGE, words ^ words >> 15, _EDGE])
         runs = (words[:-2] * _MIX + words[1:-1]) * _BASE + words[2:]
         if label := (_SYSTEM_LABEL if source is Source.SYSTEM else _MESSAGE_LABEL).match(text):
