@@ -96,7 +96,7 @@ class Marker:
         text = text.lower()
         words, starts = self._words(text)
         kept = self._calendar.take(words % self._slots) != words
-        words, starts = words[kept], starts[kept]
+        words, starts = words.compress(kept), starts.compress(kept)
         if not len(words):
             return _EDGE[:0]
         words = np.concatenate([_EDGE, words ^ words >> 15, _EDGE])
