@@ -125,7 +125,7 @@ def bench(tmp_path_factory):
     settings = {
         "secret": SECRET,
         "routing": {"baseline_model": "large-chat", "aliases": {"claude-*": "auto", "gpt-*": "auto"}},
-        "rule_engine": {"rule_update_interval_sec": 0.1},
+        "rule_engine": {"rule_update_interval_sec": 0.25},
         "applications": [
             {"name": api, "baseline_model": baseline, "models": [f"small-{api}", baseline]}
             for api, baseline in BASELINES.items()

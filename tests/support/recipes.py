@@ -57,12 +57,12 @@ class Recipe:
         return replace(self, code=f"{self.code}\n{code}\n")
 
     def run(self, url, key, folder):
-        """In `folder`, which must exist."""
+        """Works in `folder`, and keeps its home beside it."""
         here = self.changed(re.escape(PAGE_URL), url)
         home = folder.with_name("home")
         (home / ".codex").mkdir(parents=True, exist_ok=True)
         (home / ".codex/config.toml").write_text(QUIET_CODEX + here.codex_config)
-        path = os.pathsep.join([*_folders_of(self.client), os.defpath])
+        path = os.pathsep.join([*_program_folders(self.client), os.defpath])
         environment = QUIET | {"HOME": str(home), "PATH": path, "TURNOUT_KEY": key}
         if self.language == "python":  # in this process, so that a framework is imported once
             with mock.patch.dict(os.environ, environment, clear=True):
@@ -105,8 +105,8 @@ def _blocks_under(heading):
     return blocks
 
 
-def _folders_of(client):
-    """Where a client's programs are. Without the client the test is skipped, but CI must have Codex."""
+def _program_folders(client):
+    """Skips the test if the client is not installed, except that CI must have Codex."""
     absent = f"{client} is not installed: `make test-clients` runs it"
     if client == "Codex":
         package = importlib.util.find_spec("codex_cli_bin") or missing(absent)
