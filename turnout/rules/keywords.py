@@ -12,6 +12,7 @@ _UNSPACED = (
 _LETTER = f"[^\\W_{_UNSPACED}]"
 _WORD = re.compile(f"{_LETTER}+")
 _PIECE = re.compile(r".{1,65536}\S*", re.DOTALL)
+_SIGNS_AS_SPACES = bytes(byte if byte > 127 or chr(byte).isalnum() else ord(" ") for byte in range(256))
 
 
 def _folded(text: str) -> str:
@@ -29,12 +30,12 @@ class Text:
         return _folded(self._text)
 
     @cached_property
-    def words(self) -> frozenset[str]:
+    def words(self) -> set[str]:
         # Piece by piece, and each distinct run once: a list of all the words would dwarf a long text.
         runs: set[str] = set()
         for piece in _PIECE.finditer(self.folded):
-            runs.update(piece[0].split())
-        return frozenset(_WORD.findall(" ".join(runs)))
+            runs.update(piece[0].encode(errors="replace").translate(_SIGNS_AS_SPACES).decode().split())
+        return runs if self.folded.isascii() else set(_WORD.findall(" ".join(runs)))
 
 
 class Keywords:
@@ -42,6 +43,11 @@ class Keywords:
         folded = {_folded(keyword) for keyword in keywords}
         self._words = frozenset(filter(_WORD.fullmatch, folded))
         self._phrases = [_Phrase(phrase) for phrase in folded - self._words if phrase.split()]
+        self.telling_words = self._words.union(
+            max(each.words, key=len) for each in self._phrases if each.words
+        )
+        self.telling_parts = frozenset(each.parts[0] for each in self._phrases if not each.words)
+        """A text with a keyword has one of those words, or one of these parts anywhere in it."""
 
     def any_in(self, text: Text) -> bool:
         if self._words and not self._words.isdisjoint(text.words):
@@ -51,16 +57,16 @@ class Keywords:
 
 class _Phrase:
     def __init__(self, phrase: str) -> None:
-        self._parts = phrase.split()
-        self._words = frozenset(_WORD.findall(phrase))
+        self.parts = phrase.split()
+        self.words = frozenset(_WORD.findall(phrase))
 
     def is_in(self, text: Text) -> bool:
-        if self._words and not self._words <= text.words:
+        if self.words and not self.words <= text.words:
             return False
-        return self._parts[0] in text.folded and self._pattern.search(text.folded) is not None
+        return self.parts[0] in text.folded and self._pattern.search(text.folded) is not None
 
     @cached_property
     def _pattern(self) -> re.Pattern[str]:
-        before = f"(?<!{_LETTER})" if _WORD.match(self._parts[0]) else ""
-        after = f"(?!{_LETTER})" if _WORD.match(self._parts[-1][-1]) else ""
-        return re.compile(before + r"\s+".join(map(re.escape, self._parts)) + after)
+        before = f"(?<!{_LETTER})" if _WORD.match(self.parts[0]) else ""
+        after = f"(?!{_LETTER})" if _WORD.match(self.parts[-1][-1]) else ""
+        return re.compile(before + r"\s+".join(map(re.escape, self.parts)) + after)

@@ -1,5 +1,6 @@
 """Finds the operator's rules that match a request, in their order of priority."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -37,14 +38,15 @@ class Rulebook:
         lineages = [lineage for rule in rules if (lineage := lineage_of(rule, by_id))]
         lineages.sort(key=lambda lineage: _priority(lineage, positions))
         entries = [(lineage[-1], [tests[rule.id] for rule in lineage]) for lineage in lineages]
-        self._entries = {
-            pinned: [entry for entry in entries if entry[0].pinned == pinned] for pinned in (True, False)
+        self._indexes = {
+            pinned: _Index([entry for entry in entries if entry[0].pinned == pinned])
+            for pinned in (True, False)
         }
 
     def matching(self, facts: Facts, *, pinned: bool, own_length: bool = True) -> Iterator[Rule]:
         """Without `own_length` a rule's own bounds are left for the caller, who knows the learned ones."""
         text = facts.message if pinned else facts.question
-        for rule, tests in self._entries[pinned]:
+        for rule, tests in self._indexes[pinned].possible(facts, text):
             for test in tests:
                 if not test.passes(facts, text, own_length or test is not tests[-1]):
                     break
@@ -62,6 +64,16 @@ class _Test:
         self._keywords = Keywords(condition.contains_keywords) if condition.contains_keywords else None
         self._opposite = _Test(condition.NOT) if condition.NOT else None
 
+    def keys(self) -> list[tuple[str, str]]:
+        """Pairs of a fact and a value, of which a request that passes has one. There may be none to give."""
+        for fact, values in (("kind", self._kinds), ("intent", self._intents), ("region", self._regions)):
+            if values:
+                return [(fact, value) for value in values]
+        if self._keywords:
+            words, parts = self._keywords.telling_words, self._keywords.telling_parts
+            return [*(("word", word) for word in words), *(("part", part) for part in parts)]
+        return [("application", name) for name in self._applications or ()]
+
     def passes(self, facts: Facts, text: Text, with_length: bool = True) -> bool:
         if self._applications and facts.application not in self._applications:
             return False
@@ -77,6 +89,41 @@ class _Test:
         if self._keywords and not self._keywords.any_in(text):
             return False
         return not (self._opposite and self._opposite.passes(facts, text))
+
+
+_Entry = tuple[Rule, list[_Test]]
+"""A rule, with the tests of its ancestors and then its own."""
+
+
+class _Index:
+    """Files each rule under what it needs, so that a request is tested against few of them."""
+
+    def __init__(self, entries: Sequence[_Entry]) -> None:
+        self._entries = entries
+        self._unfiled: list[int] = []
+        self._filed: defaultdict[str, dict[str, list[int]]] = defaultdict(dict)
+        for place, (_, tests) in enumerate(entries):
+            keys = next(filter(None, map(_Test.keys, tests)), [])
+            for fact, value in keys:
+                self._filed[fact].setdefault(value, []).append(place)
+            if not keys:
+                self._unfiled.append(place)
+
+    def possible(self, facts: Facts, text: Text) -> list[_Entry]:
+        """In their order."""
+        filed, places = self._filed, set(self._unfiled)
+        present: dict[str, Collection[str]] = {
+            "kind": facts.kinds,
+            "intent": [facts.intent],
+            "region": [facts.region or ""],
+            "application": [facts.application],
+            "word": text.words if filed["word"] else (),
+            "part": [part for part in filed["part"] if part in text.folded],
+        }
+        for fact, values in present.items():
+            for value in filed[fact].keys() & values:
+                places.update(filed[fact][value])
+        return [self._entries[place] for place in sorted(places)]
 
 
 def _priority(lineage: list[Rule], positions: Mapping[str, int]) -> tuple[int, list[int]]:
