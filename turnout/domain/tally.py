@@ -37,8 +37,12 @@ def read(counts: Counts, kind: type[Row]) -> Iterator[tuple[list[str], Row]]:
 
 
 def only(counts: Counts, *kinds: type[Any]) -> Counts:
-    names = {_name(kind) for kind in kinds}
-    return {key: values for key, values in counts.items() if key.partition(SEPARATOR)[0] in names}
+    names = tuple(map(_name, kinds))
+    return {
+        key: values
+        for key, values in counts.items()
+        if key.startswith(names) and key.partition(SEPARATOR)[0] in names
+    }
 
 
 def total(kind: type[Row], parts: Iterable[Row]) -> Row:

@@ -15,6 +15,8 @@ SHORTEST_REPEAT_BYTES = 16
 ROLE_CHARS = 400
 """This much of a system prompt says what an agent is for. What changes between its calls comes later."""
 _NUMBER_OR_ID = re.compile(r"\b(?:\d++[:/.-]\d|(?=\w{4})[a-zA-Z]*+\d)[\w:/.-]*+", re.ASCII)
+_AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
+_ZEROS_CLOSE_TOGETHER = re.compile(rb"0(?:[^0]{0,100}+0++)*+[^ ]*+")
 
 
 class Conversation(NamedTuple):
@@ -91,7 +93,13 @@ def _thread(ask: Ask, asked: Asked) -> list[str]:
 
 
 def _steady(system: str) -> str:
-    return _NUMBER_OR_ID.sub("0", system)
+    """With each number or id as 0. Only the words around digits are searched, which is far quicker."""
+    pieces, done = list[str](), 0
+    for digits in _ZEROS_CLOSE_TOGETHER.finditer(system.encode("ascii", "replace").translate(_AS_ZEROS)):
+        start = max(system.rfind(" ", done, digits.start()), done)
+        pieces += system[done:start], _NUMBER_OR_ID.sub("0", system[start : digits.end()])
+        done = digits.end()
+    return "".join([*pieces, system[done:]])
 
 
 def _ends(text: str) -> str:

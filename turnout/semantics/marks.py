@@ -8,7 +8,7 @@ import hashlib
 import re
 from enum import IntEnum
 from functools import lru_cache
-from itertools import count
+from itertools import count, pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,8 +33,8 @@ _FIRST_WIDE = 0x2E80
 _EDGE = np.ones(2, dtype=np.uint32)
 _LABEL_MARKS = np.arange(1, 2 * PASSAGE, 2, dtype=np.uint32)
 _LABEL_WORDS = 3
-_SYSTEM_LABEL = re.compile(r"\s*[^:：.。\n]{1,120}(?::\s|：)")
-_MESSAGE_LABEL = re.compile(r"\s*[^:：.。\n]{1,120}(?:(:\s|：)|\.\s|[。\n])(?=\s*\S)")
+_SYSTEM_LABEL = re.compile(r"\s*[^:：.。\n]{1,120}+(?::\s|：)")
+_MESSAGE_LABEL = re.compile(r"\s*[^:：.。\n]{1,120}+(?:(:\s|：)|\.\s|[。\n])(?=\s*\S)")
 _CALENDAR = """
     monday tuesday wednesday thursday friday saturday sunday mon tue tues wed thu thur thurs fri sat sun
     january february march april may june july august september october november december
@@ -52,6 +52,15 @@ class Source(IntEnum):
 
     def among(self, marks: Marks) -> Marks:
         return marks.compress(marks >> _SOURCE_SHIFT == self.value)
+
+
+_FIRST_MARKS = np.array(list(Source), dtype=np.uint32) << _SOURCE_SHIFT
+
+
+def by_source(marks: Marks) -> list[Marks]:
+    """A request's marks, which come in the order of their sources, cut into those of each."""
+    edges = [*marks.searchsorted(_FIRST_MARKS).tolist(), len(marks)]
+    return [marks[start:end] for start, end in pairwise(edges)]
 
 
 class Marker:
@@ -117,7 +126,8 @@ class Marker:
             wide = points >= _FIRST_WIDE
             begins |= is_letter[1:] & (wide[1:] | wide[:-1])
         starts = begins.nonzero()[0]
-        sums = (letters * _POWERS[: len(letters)]).cumsum(dtype=np.uint32)
+        letters *= _POWERS[: len(letters)]
+        sums = letters.cumsum(dtype=np.uint32, out=letters)
         before = np.concatenate([sums.take(starts), sums[-1:]])
         words: Marks = (before[1:] - before[:-1]) * _INVERSE_POWERS.take(starts)
         return words, starts

@@ -85,8 +85,8 @@ def _grams(points: Hashes, flags: Hashes, *, plain: bool) -> tuple[Hashes, Hashe
         wide_pair = wide[1:] | wide[:-1]
         parts += [(letters[wide], flags[wide]), (pairs[wide_pair], flags[1:][wide_pair])]
         in_word &= ~(wide_pair[1:] | wide_pair[:-1])
-    four_in_word = in_word[1:] & in_word[:-1]
-    parts += [(triples[in_word], flags[2:][in_word]), (fours[four_in_word], flags[3:][four_in_word])]
+    of_three, of_four = in_word.nonzero()[0], (in_word[1:] & in_word[:-1]).nonzero()[0]
+    parts += [(triples[of_three], flags[2:][of_three]), (fours[of_four], flags[3:][of_four])]
 
     gaps = (letters == _SPACE).nonzero()[0]
     sums = (letters * _POWERS[: len(letters)]).cumsum(dtype=np.uint32).take(gaps)

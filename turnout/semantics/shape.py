@@ -10,9 +10,10 @@ _QUESTION_WORDS = 18
 
 _WIDE = re.compile(r"[\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]")
 _CODE = re.compile(
-    r"```|(?:def|func|fn|function) \w+\(|SELECT .{1,120} FROM |\) ?(?:\{|=>)|\);|#include|\]\[|\] ?[+*=]"
+    r"```|def \w+\(|f(?:unc|n|unction) \w+\(|SELECT .{1,120} FROM |\) ?(?:\{|=>)|\);|#include|\]\[|\] ?[+*=]"
     r"|for \w+ in \w+[(:.]|Traceback \(most"
 )
+"""Each choice opens with a plain character, so that the search can skip to those."""
 _FIRST_OPTION = re.compile(r"[\s(（][Aa][.)）．、:]")
 _LATER_OPTION = re.compile(r"[\s(（][BbCc][.)）．、:]")
 _FORMULA = re.compile(r"[=^\\√∫∑≤≥_]")

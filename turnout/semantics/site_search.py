@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from turnout.domain.sites import Basis, Site
 from turnout.semantics.contrast import FEWEST, stand_out
-from turnout.semantics.marks import PASSAGE, Marks, Source
+from turnout.semantics.marks import PASSAGE, Marks, Source, by_source
 from turnout.semantics.phrases import NEARLY_ALL, Phrases
 from turnout.semantics.site_tree import LEAST_TOOL_OVERLAP, Rivals, has
 
@@ -49,6 +49,7 @@ class Sample(NamedTuple):
 class _Row(NamedTuple):
     sample: Sample
     ordered: Marks
+    by_source: list[Marks]
 
 
 class _Find(NamedTuple):
@@ -63,8 +64,8 @@ def new_sites(
 ) -> list[Site]:
     """The wider come first. `absent` are the marks of having no schema or tools, and `digest` makes ids."""
     sites, least = {site.id: site for site in known}, max(FEWEST, round(LEAST_SHARE * len(samples)))
-    waiting: deque[tuple[Site | None, list[_Row], int]]
-    waiting = deque([(None, [_Row(sample, np.sort(sample.marks)) for sample in samples], 1)])
+    rows = [_Row(sample, np.sort(sample.marks), by_source(sample.marks)) for sample in samples]
+    waiting: deque[tuple[Site | None, list[_Row], int]] = deque([(None, rows, 1)])
     while waiting:
         site, rows, depth = waiting.popleft()
         level = _Level(site, rows, least, absent)
@@ -114,7 +115,7 @@ class _Level:
             return self._taken(phrases, _telling_values(phrases, rows), rows, free, phrases.alike)
         if self._site and phrases.fixed >= (SHORT_TEMPLATE if source is Source.SYSTEM else PASSAGE):
             return self._taken(phrases, _variants(phrases), rows, free[indexes], phrases.alike)
-        lengths = np.array([len(source.among(row.ordered)) for row in rows])
+        lengths = np.array([len(row.by_source[source]) for row in rows])
         templates = _templates(phrases, lengths if source is Source.SYSTEM else None)
         marked_by = phrases.alike if self._site else phrases.inside
         return self._taken(phrases, templates, rows, free[indexes], marked_by)
@@ -155,7 +156,7 @@ class _Level:
             indexes = list(range(len(free))) if self._site else free.nonzero()[0].tolist()
             if source is Source.MESSAGE:  # a question that is often asked is no template
                 indexes = list({self._rows[index].sample.question: index for index in indexes}.values())
-            texts = [source.among(self._rows[index].sample.marks) for index in indexes]
+            texts = [self._rows[index].by_source[source] for index in indexes]
             enough = sum(len(text) > 0 for text in texts) >= self._least
             self._phrases[source] = indexes, Phrases(texts) if enough else None
         return self._phrases[source]
@@ -196,7 +197,7 @@ class _Level:
 
 
 def _sets_of(source: Source, rows: Sequence[_Row]) -> list[frozenset[int]]:
-    return [frozenset(source.among(row.ordered).tolist()) for row in rows]
+    return [frozenset(row.by_source[source].tolist()) for row in rows]
 
 
 def _typical(sets: Sequence[frozenset[int]]) -> frozenset[int]:

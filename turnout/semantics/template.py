@@ -14,7 +14,7 @@ from turnout.semantics.passages import NAME_CHARS, OPTION, Passages
 _WEAK, _CLEAR = 1, 2
 _MAX_SENTENCES = 200
 """Once this many have been judged, further lines are taken whole."""
-_LEAD_IN = re.compile(r"[^:：?？]{4,160}(?:: |：)")
+_LEAD_IN = re.compile(r"[^:：?？]{4,160}+(?:: |：)")
 _MOMENT = re.compile(r"\d:\d\d|\d{4}[-/年]\d|, \d{4}")
 _QUANTITY = re.compile(r"[\d.,]+ ?[^\W\d]\S{0,8}$")
 
