@@ -16,6 +16,7 @@ from turnout.domain.ids import DEFAULT_APPLICATION, episode_token
 from turnout.learning.graded import Grade, GradedRow
 from turnout.learning.warm_start import reduce_rows
 from turnout.policy.snapshot import Snapshot
+from turnout.routing.case import Content
 from turnout.semantics.reading import Reading
 from turnout.state.commands import WarmStart
 from turnout_lab.replay.loop import Loop
@@ -279,9 +280,9 @@ class World:
     ) -> RequestEvent:
         loop, caller = self.loop, Caller(intent=task.intent, session_id=session, user_id=user)
         reading = Reading(intent=task.intent, capabilities=(task.intent,))
-        return loop.router.decide(
-            ask, caller, loop.now_ms, loop.nonce(), reading=reading, dry_run=dry_run
-        ).event
+        router = loop.router
+        content = Content(router.reader.asked(ask, loop.now_ms), reading, router.sites.sample(ask, reading))
+        return router.decide(ask, caller, loop.now_ms, loop.nonce(), content=content, dry_run=dry_run).event
 
     def _wait(self) -> None:
         self._requests += 1

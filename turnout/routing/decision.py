@@ -8,6 +8,7 @@ import msgspec
 from turnout.config.application import Application
 from turnout.domain.cells import side_of
 from turnout.domain.events import Arm, RequestEvent, Stay
+from turnout.routing.case import Content
 from turnout.semantics.reading import Reading
 
 
@@ -50,12 +51,17 @@ class Decision(msgspec.Struct, frozen=True, kw_only=True):
     fallback_chain: tuple[str, ...]
     """Eligible models only, in the order to try them after `event.model`."""
     ineligible: Mapping[str, str]
-    reading: Reading
+    content: Content | None = None
+    """None for embeddings, whose text is not read."""
     stay: Stay | None = None
     """To be emitted, so that other replicas keep the conversation on its model."""
     site: str = ""
     """Its call site, even where a header names its intent."""
     site_name: str | None = None
+
+    @property
+    def reading(self) -> Reading:
+        return self.content.reading if self.content else Reading()
 
     def explained(self) -> Explanation:
         event = self.event

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -17,7 +18,7 @@ from turnout.routing import pins, stickiness, stuck, unpinned
 from turnout.routing.application_rules import ApplicationRules
 from turnout.routing.call_sites import CallSites
 from turnout.routing.candidates import Candidates, candidates
-from turnout.routing.case import Case
+from turnout.routing.case import Case, Content
 from turnout.routing.conversation import (
     Conversation,
     conversation_of,
@@ -30,16 +31,27 @@ from turnout.routing.draw import is_held_out
 from turnout.routing.intent_labels import IntentLabels
 from turnout.routing.prompt_cache import Prefixes
 from turnout.routing.suggestion import Suggestion
-from turnout.routing.target import target_of
+from turnout.routing.target import Target, target_of
 from turnout.rules.in_force import written_rules
 from turnout.rules.keywords import Text
 from turnout.rules.kinds import sided, whole_of
 from turnout.rules.matching import Facts, Rulebook
-from turnout.semantics.asked import Asked
 from turnout.semantics.reader import Reader
-from turnout.semantics.reading import Reading
 from turnout.state.control import Steering
 from turnout.state.shared import STAY_REFRESH_MS, SharedState
+
+
+class _Thread(NamedTuple):
+    """Where a request stands in its conversation."""
+
+    conversation: Conversation
+    """With the session of its episode, if it has one."""
+    own_session: str
+    arm: Arm
+    stay_id: str
+    stay: Stay | None
+    episode: str | None
+    """The one that it may go on with."""
 
 
 class Router:
@@ -82,69 +94,94 @@ class Router:
         *,
         unhealthy: Collection[str] = (),
         untranslatable: Mapping[str, str] | None = None,
-        reading: Reading | None = None,
+        content: Content | None = None,
         dry_run: bool = False,
     ) -> Decision:
         """Raises `Refused` if no model may answer. A dry run uses up no rate limit and remembers nothing.
 
         `nonce` is `NONCE_BYTES` random bytes, and `untranslatable` says by model why its API falls short.
+        With the `content` of an earlier decision on the same text and intent, the text is not read again.
         """
         target = target_of(self.config, ask.model, caller)
-        application, shared = target.application, self._shared
+        application = target.application
         models = candidates(self.config, target, ask, caller, unhealthy, untranslatable or {})
-        steering, rules, policy = (
-            shared.control.of(application.name),
-            self.rules_of(application),
-            self.policy(application),
+        steering = self._shared.control.of(application.name)
+        rules, policy = self.rules_of(application), self.policy(application)
+        content = content or self._read(
+            ask, self._header_intent(caller, application, steering, now_ms), now_ms
         )
-        asked = self.reader.asked(ask, now_ms)
-        reading = reading or self.reader.read(
-            ask, self._header_intent(caller, application, steering, now_ms), now_ms, asked
-        )
-        intent = label_key(caller.intent or "") or label_key(reading.task)
-        region = label_key(caller.region) if caller.region else None
-        sample = self.sites.sample(ask, reading)
-        site = self.sites.tree(application.name).place(sample.marks)
-        kinds = steering.sites.labels(site)
-        facts = Facts(application.name, intent, len(asked.text), *_texts(ask, asked), region, kinds)
-        conversation = conversation_of(ask, asked, caller, application.name, self._keyring, nonce)
-        is_routing = steering.mode != "baseline" and not application.shadow_mode.enabled
-        # While nothing is routed a conversation has a stay and an episode apart, and its own wait for it.
-        stay_id = conversation.id if is_routing else self._keyring.digest("unrouted", conversation.id)
-        stay = shared.stay(stay_id, now_ms) if conversation.continues else None
-        episode = None if target.named else self._open_episode(ask, conversation, stay, now_ms)
-        own_session = conversation.session
-        if episode:
-            conversation = conversation._replace(session=session_beside(episode))
-        arm = self._drawn_arm(application, conversation, episode) if is_routing else "baseline"
-        case = Case(
-            ask, facts, reading, models, conversation, arm, now_ms, dry_run, "" if caller.intent else site
-        )
+        site = self.sites.tree(application.name).place(content.sample.marks)
+        facts = _facts(application, ask, caller, content, steering.sites.labels(site))
+        conversation = conversation_of(ask, content.asked, caller, application.name, self._keyring, nonce)
+        thread = self._thread(target, steering, ask, conversation, now_ms)
+        learned_as = "" if caller.intent else site
+        case = Case(ask, facts, content, models, thread.conversation, thread.arm, now_ms, dry_run, learned_as)
         if rules.rulebook.reads_sides:
             case = _with_sides(case, policy)
 
-        escalated = shared.is_escalated(conversation.session, now_ms)
-        rescue = stuck.rescue(case, rules, steering, stay, escalated=escalated)
+        escalated = self._shared.is_escalated(case.conversation.session, now_ms)
+        rescue = stuck.rescue(case, rules, steering, thread.stay, escalated=escalated)
         pin = rescue or pins.pin(case, rules, steering, escalated=escalated)
-        suggestion = None if pin else rules.suggestion(case, policy.snapshot.rules)
-        situation = _situation(application, case, suggestion, pin)
-        if lean := policy.lean(situation):
-            situation = replace(situation, lean=lean)
-        if pin is None and arm == "baseline":
-            choice = Choice(models.baseline, "baseline" if steering.mode == "baseline" else "shadow", arm)
-        else:
-            choice = pin or unpinned.choose(case, situation, suggestion, stay, policy, rules)
+        situation, choice = _choose(case, pin, thread.stay, steering, policy, rules)
+        if not stickiness.goes_on_with_episode(choice, thread.stay):
+            thread = thread._replace(episode=None)
+        event = self._event(case, thread, situation, choice, policy, caller.key_name, nonce)
 
-        if not stickiness.goes_on_with_episode(choice, stay):
-            episode = None
-        trace_id = self._keyring.new_trace_id(now_ms, conversation.session if episode else own_session, nonce)
-        event = RequestEvent(
+        stay = None
+        if not dry_run:
+            self.sites.note(ask, content.sample, site, event, now_ms)
+            if not pin or rescue or _pin_lasts(application, event, thread):
+                stay = self._remember(case, event, thread.stay_id, thread.stay, policy)
+        return Decision(
+            application=application,
+            event=event,
+            fallback_chain=_fallback_chain(policy, choice, situation, models),
+            ineligible=models.ineligible,
+            content=content,
+            site=site,
+            site_name=steering.sites.names.get(site),
+            stay=stay,
+        )
+
+    def _read(self, ask: Ask, header_intent: str | None, now_ms: int) -> Content:
+        asked = self.reader.asked(ask, now_ms)
+        reading = self.reader.read(ask, header_intent, now_ms, asked)
+        return Content(asked, reading, self.sites.sample(ask, reading))
+
+    def _thread(
+        self, target: Target, steering: Steering, ask: Ask, conversation: Conversation, now_ms: int
+    ) -> _Thread:
+        application, own_session = target.application, conversation.session
+        is_routing = steering.mode != "baseline" and not application.shadow_mode.enabled
+        # While nothing is routed a conversation has a stay and an episode apart, and its own wait for it.
+        stay_id = conversation.id if is_routing else self._keyring.digest("unrouted", conversation.id)
+        stay = self._shared.stay(stay_id, now_ms) if conversation.continues else None
+        episode = None if target.named else self._open_episode(ask, conversation, stay, now_ms)
+        if episode:
+            conversation = conversation._replace(session=session_beside(episode))
+        arm = self._drawn_arm(application, conversation, episode) if is_routing else "baseline"
+        return _Thread(conversation, own_session, arm, stay_id, stay, episode)
+
+    def _event(
+        self,
+        case: Case,
+        thread: _Thread,
+        situation: Situation,
+        choice: Choice,
+        policy: Policy,
+        key_name: str,
+        nonce: bytes,
+    ) -> RequestEvent:
+        ask, asked, stay, episode = case.ask, case.content.asked, thread.stay, thread.episode
+        session = thread.conversation.session if episode else thread.own_session
+        trace_id = self._keyring.new_trace_id(case.now_ms, session, nonce)
+        return RequestEvent(
             id=trace_id,
-            application=application.name,
+            application=policy.application.name,
             episode=episode or ("" if choice.sticky or choice.reason == "bound" else trace_id),
-            conversation=conversation.id,
+            conversation=thread.conversation.id,
             prompt_hash=prompt_hash(asked.question, self._keyring),
-            key_name=caller.key_name,
+            key_name=key_name,
             situation=situation,
             model=choice.model,
             arm=choice.arm,
@@ -158,22 +195,6 @@ class Router:
             repeats=None if ask.bound_model else repeated_prompt(asked, self._keyring),
             weights=policy.snapshot.weights,
             forecast=self._forecast(case, policy, situation, choice, stay),
-        )
-        if not dry_run:
-            self.sites.note(ask, sample, site, event, now_ms)
-        takes_over = (
-            choice.reason == "bound" and stay is None and episode is not None and conversation.continues
-        )
-        lasts = not pin or rescue or takes_over or stickiness.outlasts_its_turn(application, event, stay)
-        return Decision(
-            application=application,
-            event=event,
-            fallback_chain=_fallback_chain(policy, choice, situation, models),
-            ineligible=models.ineligible,
-            reading=reading,
-            site=site,
-            site_name=steering.sites.names.get(site),
-            stay=self._remember(case, event, stay_id, stay, policy) if lasts and not dry_run else None,
         )
 
     def _read_rules(self) -> None:
@@ -260,10 +281,39 @@ class Router:
         return stay
 
 
-def _texts(ask: Ask, asked: Asked) -> tuple[Text, Text]:
-    """The question, and its whole message with any that the client added after it."""
+def _facts(application: Application, ask: Ask, caller: Caller, content: Content, kinds: list[str]) -> Facts:
+    """The message is the question's own, with any that the client added after it."""
+    asked = content.asked
     question, whole = Text(asked.text), "\n".join(ask.user_turns[len(asked.earlier) :])
-    return question, question if whole == asked.text else Text(whole)
+    message = question if whole == asked.text else Text(whole)
+    intent = label_key(caller.intent or "") or label_key(content.reading.task)
+    region = label_key(caller.region) if caller.region else None
+    return Facts(application.name, intent, len(asked.text), question, message, region, kinds)
+
+
+def _choose(
+    case: Case,
+    pin: Choice | None,
+    stay: Stay | None,
+    steering: Steering,
+    policy: Policy,
+    rules: ApplicationRules,
+) -> tuple[Situation, Choice]:
+    suggestion = None if pin else rules.suggestion(case, policy.snapshot.rules)
+    situation = _situation(policy.application, case, suggestion, pin)
+    if lean := policy.lean(situation):
+        situation = replace(situation, lean=lean)
+    if pin is None and case.arm == "baseline":
+        reason = "baseline" if steering.mode == "baseline" else "shadow"
+        return situation, Choice(case.models.baseline, reason, case.arm)
+    return situation, pin or unpinned.choose(case, situation, suggestion, stay, policy, rules)
+
+
+def _pin_lasts(application: Application, event: RequestEvent, thread: _Thread) -> bool:
+    """Whether the conversation stays on a model that was pinned for this turn."""
+    stay = thread.stay
+    takes_over = event.reason == "bound" and stay is None and thread.episode and thread.conversation.continues
+    return bool(takes_over) or stickiness.outlasts_its_turn(application, event, stay)
 
 
 def _fallback_chain(

@@ -1,6 +1,6 @@
 """Keeps audits away from all that follows a pinned turn, since later requests carry its text."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from turnout.config.application import Application
@@ -13,7 +13,6 @@ from turnout.routing.router import Router
 from turnout.rules.keywords import Text
 from turnout.rules.matching import Facts
 from turnout.semantics.question import question_in
-from turnout.semantics.reading import Reading
 from turnout.state.shared import STAY_REFRESH_MS
 
 
@@ -53,7 +52,6 @@ class PinnedTurns:
             return False
         region = label_key(caller.region) if caller.region else None
         kinds = self.router.sites.labels(ask, application.name) if rulebook.kinds else ()
-        kinds = self._kinds(ask, application) if rulebook.kinds else ()
         for text in ask.user_turns or ("",):
             intent = label_key(caller.intent or "")
             if not intent and rulebook.intents:
@@ -63,11 +61,6 @@ class PinnedTurns:
             if any(rulebook.matching(facts, pinned=True)):
                 return True
         return False
-
-    def _kinds(self, ask: Ask, application: Application) -> Collection[str]:
-        sites = self.router.sites
-        site = sites.tree(application.name).place(sites.sample(ask, Reading()).marks)
-        return self.transport.shared.control.of(application.name).sites.labels(site)
 
 
 def _mark_names(event: RequestEvent) -> Iterator[str]:

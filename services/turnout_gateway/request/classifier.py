@@ -60,9 +60,9 @@ class LightClassifier:
             return
         # This decision stands in the trace if the request ends before the real one is made.
         decision = self._decider.decide(request, trace.caller, dry_run=True)
-        if not self._could_change(decision):
+        if decision.content is None or not self._could_change(decision):
             return
-        asked = reader.asked(request.ask, self._clock.now_ms())
+        asked = decision.content.asked
         text = asked.text
         # An earlier message may have been pinned, so only the latest question is ever shown.
         if not text or reader.task_text(asked) != text:

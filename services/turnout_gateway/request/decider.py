@@ -11,7 +11,6 @@ from turnout.routing.decision import Decision
 from turnout.routing.eligibility import NOT_ALLOWED
 from turnout.routing.router import Router
 from turnout.routing.target import target_of
-from turnout.semantics.reading import Reading
 from turnout_gateway.dialects import Request
 from turnout_gateway.runtime.clock import GatewayClock
 from turnout_gateway.runtime.config import ConfigInForce
@@ -48,6 +47,4 @@ class Decider:
         if caller.allowed_models is not None and name not in caller.allowed_models:
             raise refusal({name: NOT_ALLOWED})
         event = self.lone_traces.request_event(application.name, ask, caller, name, "embeddings")
-        return Decision(
-            application=application, event=event, fallback_chain=(), ineligible={}, reading=Reading()
-        )
+        return Decision(application=application, event=event, fallback_chain=(), ineligible={})

@@ -20,8 +20,8 @@ from turnout.learning.graded import Grade, GradedRow, source_of
 from turnout.learning.warm_start import reduce_rows
 from turnout.policy.snapshot import Estimates
 from turnout.routing.audits import audited_model
+from turnout.routing.case import Content
 from turnout.semantics.reader import Reader
-from turnout.semantics.reading import Reading
 from turnout.state.commands import WarmStart
 from turnout_lab.replay.audits import RecordedJudge
 from turnout_lab.replay.loop import START_MS, Loop, with_application, with_settings
@@ -81,7 +81,7 @@ class Player:
         self.loop, self.application = loop, loop.router.config.applications[name]
         self._feedback_rate, self._judge, self._with_intent = feedback_rate, judge, with_intent
         self._random = random.Random(f"users {seed}")
-        self._readings: dict[tuple[str, str], Reading] = {}
+        self._contents: dict[tuple[str, str, str | None], Content | None] = {}
 
     def warm_start(self, rows: Sequence[GradedRow]) -> None:
         loop, name = self.loop, self.application.name
@@ -113,7 +113,7 @@ class Player:
         ungraded = {
             name: "the row has no outcome for it" for name in application.models if name not in row.outcomes
         }
-        read_as = row.prompt, caller.intent or ""
+        read_as = row.prompt, row.system, caller.intent
         try:
             decision = loop.router.decide(
                 ask,
@@ -121,12 +121,12 @@ class Player:
                 loop.now_ms,
                 loop.nonce(),
                 untranslatable=ungraded,
-                reading=self._readings.get(read_as),
+                content=self._contents.get(read_as),
                 dry_run=dry_run,
             )
         except Refused as error:
             raise TurnoutError(f"row {row.id!r}: {error}") from None
-        self._readings[read_as] = decision.reading
+        self._contents[read_as] = decision.content
         return decision.event
 
     def _ask(self, row: GradedRow) -> Ask:
