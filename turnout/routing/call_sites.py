@@ -50,8 +50,24 @@ class _Recent:
         self.seen: deque[Seen] = deque()
         self.marks = 0
         self.since_search = self.since_find = 0
+        self.unplaced = 0
+        """Of the requests since the search, those with a system prompt and no site."""
+        self.unplaced_share = 0.0
+        """What their share was between the two searches before."""
         self.began_ms = now_ms
         self.used_ms: dict[str, int] = {}
+
+    @property
+    def is_due(self) -> bool:
+        """Unplaced requests bring a search nearer. After a long time without a find, only more of them do."""
+        wait = min(max(self.since_find // 2, FIRST_SEARCH), MAX_RECENT)
+        usual = self.unplaced_share * self.since_search if wait == MAX_RECENT else 0
+        news = self.since_search + (_UNPLACED_WEIGHT - 1) * max(self.unplaced - usual, 0)
+        return len(self.seen) >= FIRST_SEARCH and news >= wait
+
+    def begin_search(self) -> None:
+        self.unplaced_share = self.unplaced / max(self.since_search, 1)
+        self.since_search = self.unplaced = 0
 
 
 class Search(NamedTuple):
@@ -138,7 +154,8 @@ class CallSites:
         recent.marks += len(sample.marks)
         while len(recent.seen) > self._room * MAX_RECENT or recent.marks > self._room * MAX_MARKS:
             recent.marks -= len(recent.seen.popleft().sample.marks)
-        recent.since_search += _UNPLACED_WEIGHT if ask.system and not site else 1
+        recent.since_search += 1
+        recent.unplaced += bool(ask.system and not site)
         recent.since_find += 1
 
     def seen(self, application: str) -> list[Seen]:
@@ -147,19 +164,14 @@ class CallSites:
 
     def due(self) -> list[str]:
         """The applications to search now. While nothing is found, the searches grow further apart."""
-        return [
-            name
-            for name, recent in self._recent.items()
-            if len(recent.seen) >= FIRST_SEARCH
-            and recent.since_search >= min(max(recent.since_find // 2, FIRST_SEARCH), MAX_RECENT)
-        ]
+        return [name for name, recent in self._recent.items() if recent.is_due]
 
     def search(self, application: str, now_ms: int, given: Sequence[Sample] = ()) -> Search:
         """Of the recent requests, or of a warm start's rows."""
         sites, recent = self._shared.control.of(application).sites, self._recent.get(application)
         idle = self._idle(sites, recent, now_ms) if recent else []
         if recent and not given:
-            recent.since_search = 0
+            recent.begin_search()
         samples = given or [seen.sample for seen in self.seen(application)]
         return Search(
             application, samples, sites, idle, self._marker.absent, bool(given), self._keyring, now_ms
