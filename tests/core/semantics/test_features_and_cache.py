@@ -53,4 +53,4 @@ def test_a_reading_is_kept_for_an_hour_in_a_bounded_cache(monkeypatch):
 def test_features_of_format_version_1_lie_in_todays_space(read):
     today = vector(read(TEXT))
     stored = np.rint(32 * 128**0.5 * folded(today)).astype(np.int8).tobytes()
-    assert folded(vector_of(stored)) @ folded(today) > 0.95
+    assert np.corrcoef(folded(vector_of(stored)), folded(today))[0, 1] > 0.99
