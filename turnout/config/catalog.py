@@ -1,19 +1,19 @@
 """`models.yaml`: the models that Turnout may call, their prices and their abilities."""
 
 import re
-from typing import Annotated, Literal
-from urllib.parse import parse_qs, urlsplit
+from typing import Annotated, Self
 
-from pydantic import Field, JsonValue, field_validator
+from pydantic import Field, JsonValue, field_validator, model_validator
 
-from turnout.config.model import Api, Deployment, Model
-from turnout.config.quirks import REQUEST_FIELDS, Quirks, quirks_of
+from turnout.config.deployment_entry import DeploymentEntry, DeploymentKeys
+from turnout.config.model import Deployment, Model
+from turnout.config.quirks import REQUEST_FIELDS
 from turnout.config.section import Name, Names, Section
 from turnout.domain.ids import FIRST_DEPLOYMENT
 from turnout.domain.names import label_key, likely_mend
-from turnout.domain.prices import Prices
 
 MAX_MODELS = 64
+MAX_DEPLOYMENTS = 32
 AUTO = "auto"
 FEATURES = ("tools", "json_schema", "vision", "audio", "video", "documents", "reasoning", "builtin_tools")
 """What a request can need of a model."""
@@ -28,48 +28,28 @@ _OTHER_WORDS = {
     "audio": "speech|voice|audio",
 }
 _NOT_PARAMS = REQUEST_FIELDS | {"stream_options"}
-_CREDENTIAL_PARAMETERS = {"key", "api-key", "apikey", "token", "access-token"}
 
-Price = Annotated[float, Field(ge=0, le=1000)]
 Score = Annotated[float, Field(ge=0, le=10)]
-_API_BY_PATH: dict[str, Api] = {
-    "responses": "responses",
-    "messages": "messages",
-    "embeddings": "embeddings",
-}
 
 
 def _feature(name: str) -> str:
     return label_key(name).replace("-", "_")
 
 
-class ModelEntry(Section):
-    """A model as it is written, with the keys of its one deployment among its own."""
+class ModelEntry(DeploymentKeys):
+    """A model as it is written: with `deployments`, or with the keys of its one deployment among its own."""
 
     name: Name
-    endpoint: str | None = None
-    cost_per_1k_input: Price
-    cost_per_1k_output: Price
-    cost_per_1k_cached_input: Price | None = None
-    cost_per_1k_cache_write: Price | None = None
+    deployments: Annotated[tuple[DeploymentEntry, ...], Field(min_length=1, max_length=MAX_DEPLOYMENTS)] = ()
     capabilities: Names = ()
     supports: Names = ()
     latency_p95_ms: Annotated[float, Field(ge=0)] | None = None
-    api_key_env: str | None = None
-    upstream_model: str | None = None
     params: dict[Name, JsonValue] = Field(default_factory=dict)
     """Set in the body of each call, in the terms of the model's own API."""
     context_tokens: Annotated[int, Field(gt=0)] | None = None
     max_output_tokens: Annotated[int, Field(gt=0)] | None = None
     reasoning_strength: Score | None = None
     knowledge_breadth: Score | None = None
-    declared_api: Api | None = Field(None, alias="api")
-    max_tokens_field: Literal["max_tokens", "max_completion_tokens"] | None = None
-    """The spelling that a chat-completions model takes. Unset, its quirks decide."""
-    key_header: Name | None = None
-    """The header that carries the bare key, where that is not the API's usual one."""
-    quirks: Quirks = Field(default_factory=Quirks)
-    """Laid over what Turnout knows of its endpoint and its upstream model."""
 
     @field_validator("name")
     @classmethod
@@ -87,13 +67,6 @@ class ModelEntry(Section):
             raise ValueError(f"{min(taken)} belongs to the request, so it cannot be set for every call")
         return params
 
-    @field_validator("api_key_env")
-    @classmethod
-    def _a_variables_name(cls, name: str) -> str:
-        if not name.isidentifier():
-            raise ValueError("should be the name of the variable that holds the key, such as OPENAI_API_KEY")
-        return name
-
     @field_validator("supports")
     @classmethod
     def _known_features(cls, names: tuple[str, ...]) -> tuple[str, ...]:
@@ -103,15 +76,20 @@ class ModelEntry(Section):
                 raise ValueError(f"{name!r} is not known; {likely_mend(meant or feature, FEATURES)}")
         return names
 
-    @field_validator("endpoint")
-    @classmethod
-    def _web_address_without_credentials(cls, endpoint: str) -> str:
-        url = urlsplit(endpoint.strip())
-        if url.scheme not in ("http", "https") or not url.hostname or url.port == 0:
-            raise ValueError("should be a URL such as http://127.0.0.1:8080/v1")
-        if url.username or _CREDENTIAL_PARAMETERS & {label_key(name) for name in parse_qs(url.query)}:
-            raise ValueError("holds a credential; put the key in a variable and name that in api_key_env")
-        return endpoint.strip()
+    @model_validator(mode="after")
+    def _deployments_fit_together(self) -> Self:
+        deployments = self._deployments()
+        names = [each.name for each in deployments]
+        if len(set(names)) < len(names):
+            twice = max(names, key=names.count)
+            raise ValueError(f"two deployments are named {twice!r}; give each a name of its own")
+        if not any(each.weight for each in deployments):
+            raise ValueError("every deployment has weight 0; give at least one a weight")
+        if len({each.api == "embeddings" for each in deployments}) > 1:
+            raise ValueError("has both embedding and chat deployments; make them two models")
+        if self.endpoint and self.deployments and all(each.endpoint for each in self.deployments):
+            raise ValueError("has both endpoint and deployments; move the endpoint into the list")
+        return self
 
     def model(self) -> Model:
         capabilities = frozenset(map(label_key, self.capabilities))
@@ -128,31 +106,13 @@ class ModelEntry(Section):
             reasoning_strength=self.reasoning_strength,
             knowledge_breadth=self.knowledge_breadth,
             latency_p95_ms=self.latency_p95_ms,
-            deployments=(self._deployment(),),
+            deployments=self._deployments(),
         )
 
-    def _deployment(self) -> Deployment:
-        path = urlsplit(self.endpoint or "").path.rstrip("/")
-        by_path: Api = _API_BY_PATH.get(path.rpartition("/")[2], "chat")
-        read, write = self.cost_per_1k_cached_input, self.cost_per_1k_cache_write
-        quirks = quirks_of(self.endpoint, self.upstream_model or self.name, self.quirks)
-        return Deployment(
-            model=self.name,
-            name=FIRST_DEPLOYMENT,
-            endpoint=self.endpoint,
-            api=self.declared_api or by_path,
-            upstream_model=self.upstream_model or self.name,
-            api_key_env=self.api_key_env,
-            key_header=self.key_header,
-            max_tokens_field=self.max_tokens_field or quirks.max_tokens_field,
-            quirks=quirks,
-            prices=Prices(
-                input=self.cost_per_1k_input,
-                output=self.cost_per_1k_output,
-                cached_input=self.cost_per_1k_input if read is None else read,
-                cache_write=self.cost_per_1k_input if write is None else write,
-            ),
-        )
+    def _deployments(self) -> tuple[Deployment, ...]:
+        entries = self.deployments or (DeploymentEntry(name=FIRST_DEPLOYMENT),)
+        deployments = (each.under(self).deployment(self.name) for each in entries)
+        return tuple(sorted(deployments, key=lambda each: -each.weight))
 
 
 class ModelsFile(Section):

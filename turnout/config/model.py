@@ -2,28 +2,43 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from hashlib import blake2b
 from typing import Literal
 
 from turnout.config.quirks import Quirks
+from turnout.config.section import Seconds, Section
 from turnout.domain.prices import Prices
 
 Api = Literal["chat", "responses", "messages", "embeddings"]
+Auth = Literal["key", "aws", "google", "azure"]
 LEAST_ROOM_TOKENS = 1024
 """An output limit is not lowered below this to make a request fit a context."""
+
+
+class CallTimeouts(Section):
+    """One deployment's own. Each that is unset is the one under `timeouts` in `config.yaml`."""
+
+    connect_sec: Seconds | None = None
+    first_token_sec: Seconds | None = None
+    silence_sec: Seconds | None = None
+    answer_sec: Seconds | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class Deployment:
     model: str
     name: str
+    weight: float
     endpoint: str | None
     api: Api
     upstream_model: str
+    auth: Auth
     api_key_env: str | None
     key_header: str | None
+    headers: Mapping[str, str] = field(repr=False)
+    timeouts: CallTimeouts
     max_tokens_field: Literal["max_tokens", "max_completion_tokens"] | None
     quirks: Quirks
     prices: Prices
@@ -51,6 +66,7 @@ class Model:
     knowledge_breadth: float | None
     latency_p95_ms: float | None
     deployments: tuple[Deployment, ...]
+    """The heaviest first."""
 
     @property
     def prices(self) -> Prices:
