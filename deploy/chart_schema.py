@@ -10,7 +10,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from turnout.config.auth import ApiKey
+from turnout.config.auth import WrittenKey
 from turnout.config.catalog import ModelEntry
 from turnout.config.cost import CostRates
 from turnout.config.rules import Rule
@@ -121,7 +121,7 @@ def turnout_values(definitions: dict) -> dict[str, Schema]:
     model["required"].append("endpoint")
     model["properties"]["endpoint"] = matching(r"^[^/]*(//[^/@]*(/.*)?)?$")  # with no password in it
     model["properties"]["api_key_env"] = matching(r"^[A-Za-z_]\w*$")
-    key = outline(ApiKey, definitions)["properties"]
+    key = outline(WrittenKey, definitions)["properties"]
     del key["key"]
     return {
         "config": config,

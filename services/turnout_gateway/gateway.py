@@ -15,6 +15,7 @@ from turnout.state.shared import SharedState
 from turnout_gateway.admin.commands import Commands
 from turnout_gateway.admin.daily_report import write_daily_reports
 from turnout_gateway.admin.history import History
+from turnout_gateway.admin.key_book import KeyBook
 from turnout_gateway.admin.reloads import Reloads
 from turnout_gateway.admin.rule_book import RuleBook
 from turnout_gateway.admin.site_finder import SiteFinder
@@ -25,7 +26,7 @@ from turnout_gateway.providers.calls import Providers
 from turnout_gateway.providers.recovery import Recovery
 from turnout_gateway.providers.spending import Spending
 from turnout_gateway.providers.upstream import Upstream
-from turnout_gateway.request.access import Access, access_on
+from turnout_gateway.request.access import Access, require_safe_on
 from turnout_gateway.request.admission import Admission
 from turnout_gateway.request.cache import AnswerCache
 from turnout_gateway.request.classifier import LightClassifier
@@ -67,14 +68,14 @@ class Gateway:
         banner: str = "",
     ) -> None:
         """`env` holds the providers' keys, and `banner` is shown at the top of the console."""
-        require_callable(config, env)
+        require_servable(config, env, host)
         self._env = env
         self.transport = transport
         self.clock = now = GatewayClock(clock)
         self.tasks = tasks = BackgroundTasks()
         self.metrics = metrics = Metrics()
         in_force, shared = ConfigInForce(config), transport.shared
-        admission = Admission(in_force, now, host)
+        admission = Admission(in_force, now, host, Access(in_force, shared, now))
         router, health = Router(config, keyring, shared), ModelHealth(in_force, now)
         lone_traces = LoneTraces(keyring, now, shared)
 
@@ -98,12 +99,21 @@ class Gateway:
         commands = Commands(transport, now)
         self._reloads = Reloads(in_force, env, keyring, shared, commands, self.reconfigure)
         self._rule_book = RuleBook(in_force, shared, commands, router)
+        self._key_book = KeyBook(admission.access, shared, commands)
         self._site_finder = SiteFinder(router, shared, commands, now)
 
         logs = [raw_log.writer] if raw_log else []
         metrics.refreshers += [
             ReplicaGauges(
-                metrics, in_force, now, transport, health, spending.budgets, admission.in_flight, logs
+                metrics,
+                in_force,
+                now,
+                transport,
+                health,
+                spending.budgets,
+                admission.in_flight,
+                admission.access.keys,
+                logs,
             ).refresh,
             DeploymentGauges(metrics, in_force, now, transport, self._reloads.problem).refresh,
         ]
@@ -125,6 +135,7 @@ class Gateway:
             Commands: commands,
             Reloads: self._reloads,
             RuleBook: self._rule_book,
+            KeyBook: self._key_book,
             SiteFinder: self._site_finder,
             History: History(shared),
             Banner: Banner(banner),
@@ -146,9 +157,9 @@ class Gateway:
     def reconfigure(self, config: Config) -> None:
         """Puts `config` in force, or raises `ConfigError` and changes nothing."""
         stages, admission, old = self.stages, self.admission, self.config
-        access = require_servable(config, self._env, admission.host, admission.access)
+        require_servable(config, self._env, admission.host)
         stages.decider.router.reconfigure(config)
-        stages.config.current, admission.access = config, access
+        stages.config.current = config
         changed = [model for name, model in old.catalog.items() if config.catalog.get(name) != model]
         for model in changed:
             stages.providers.health.forget(model)
@@ -167,6 +178,7 @@ class Gateway:
             write_daily_reports(self.stages.config, self.clock, self.shared),
             self._recovery.run(),
             self._site_finder.run(),
+            self._key_book.keep_ending_own_secrets(),
             self._rule_book.keep_checking_kinds(),
             self.stages.providers.notifier.pass_on_notices(self.shared),
         ):
@@ -185,11 +197,9 @@ class Gateway:
             await asyncio.to_thread(recorders.tracing.close)
 
 
-def require_servable(
-    config: Config, env: Mapping[str, str], host: str, earlier: Access | None = None
-) -> Access:
+def require_servable(config: Config, env: Mapping[str, str], host: str) -> None:
     require_callable(config, env)
-    return access_on(host, config.settings, earlier)
+    require_safe_on(host, config.settings.auth)
 
 
 def _tracing(config: Config) -> "Tracing | None":

@@ -7,6 +7,9 @@ from pydantic import AfterValidator, Field, SecretStr, model_validator
 from turnout.config.rules import Rate
 from turnout.config.section import ApplicationName, BudgetPeriod, BudgetUsd, Name, Names, Section
 
+MAX_KEYS = 1000
+"""In the file, and as many again from the admin API."""
+
 Secret = Annotated[SecretStr, Field(min_length=1)]
 
 
@@ -22,8 +25,9 @@ Credential = Annotated[Secret, AfterValidator(_as_a_header_carries_it)]
 
 
 class ApiKey(Section):
+    """Who a caller is and what it may do, whatever its secret."""
+
     name: Name
-    key: Credential
     application: ApplicationName | None = None
     """The only one that it may use, and whose evidence and reports it may read."""
     models: Names | None = None
@@ -39,9 +43,15 @@ class ApiKey(Section):
         return given
 
 
+class WrittenKey(ApiKey):
+    key: Credential
+
+
 class AuthSettings(Section):
     admin_token: Credential | None = None
-    api_keys: Annotated[tuple[ApiKey, ...], Field(max_length=1000)] = ()
+    api_keys: Annotated[tuple[WrittenKey, ...], Field(max_length=MAX_KEYS)] = ()
+    trust_file_at_start: bool = False
+    """Whether a gateway that starts while Kafka is away takes `api_keys`, though some may be revoked."""
     replicas: Annotated[int, Field(ge=1)] = 1
     """Between two roll-ups, a gateway spends at most one part in this many of what is left of a budget."""
 

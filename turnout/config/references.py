@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping
 
+from turnout.config.auth import ApiKey
 from turnout.config.catalog import AUTO
 from turnout.config.document import Location
 from turnout.config.model import Model
@@ -35,15 +36,18 @@ def settings_faults(settings: Settings, catalog: Mapping[str, Model]) -> Faults:
         else:
             yield from _unknown(("routing", "aliases", alias), name, [AUTO, *catalog])
     for index, key in enumerate(settings.auth.api_keys):
-        yield from _unknown(
-            ("auth", "api_keys", index, "application"), key.application, applications, "application"
-        )
-        for name in key.models or ():
-            yield from _unknown(("auth", "api_keys", index, "models"), name, catalog)
+        for where, problem in key_faults(key, applications, catalog):
+            yield ("auth", "api_keys", index, *where), problem
     if settings.kafka.bootstrap_servers and settings.secret is None:
         yield ("secret",), "is required with Kafka; give every gateway and worker the same long random text"
     if settings.evolution_agent.feedback_source == "kafka" and not settings.kafka.bootstrap_servers:
         yield ("evolution_agent", "feedback_source"), "is kafka, so set kafka.bootstrap_servers"
+
+
+def key_faults(key: ApiKey, applications: Collection[str], models: Collection[str]) -> Faults:
+    yield from _unknown(("application",), key.application, applications, "application")
+    for name in key.models or ():
+        yield from _unknown(("models",), name, models)
 
 
 def _choice_faults(

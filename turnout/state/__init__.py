@@ -1,1 +1,1 @@
-"""What replicas share: commands, stays and reloads."""
+"""What replicas share: commands, keys, stays and reloads."""

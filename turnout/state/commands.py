@@ -105,5 +105,45 @@ class NameSite(BaseCommand, frozen=True, kw_only=True, tag="name_site"):
     """None takes its name away."""
 
 
-OperatorCommand = ChangeRules | Reload | SetOverride | SetMode | WarmStart | NameSite
-Command = OperatorCommand | Remember | FoundSites | CriticRun | Verdict
+class IssuedKey(Record, frozen=True, kw_only=True):
+    hash: str
+    terms: dict[str, Any]
+    """As a key is written in the file, less its secret."""
+    follows_file: bool = False
+    """It came from rotating a key of the file, whose terms hold for as long as the file has that name."""
+    issued_ms: int
+    expires_ms: int | None = None
+
+
+class CreateKey(BaseCommand, frozen=True, kw_only=True, tag="create_key"):
+    name: str
+    checked_at: int
+    """The `KeyRecord.revision` at which the change was found valid. At any other it has no effect."""
+    key: IssuedKey
+
+
+class RotateKey(BaseCommand, frozen=True, kw_only=True, tag="rotate_key"):
+    name: str
+    checked_at: int
+    key: IssuedKey
+    written_hash: str | None = None
+    """Of the secret that the sender's file has under that name."""
+    ends_ms: int
+    """When the earlier secrets stop working."""
+
+
+class RevokeKey(BaseCommand, frozen=True, kw_only=True, tag="revoke_key"):
+    name: str
+    written_hash: str | None = None
+
+
+class EndSecret(BaseCommand, frozen=True, kw_only=True, tag="end_secret"):
+    """Sent by a gateway whose file had another secret for a key than the one that rotated or revoked it."""
+
+    hash: str
+    ends_ms: int
+
+
+KeyCommand = CreateKey | RotateKey | RevokeKey
+OperatorCommand = ChangeRules | Reload | SetOverride | SetMode | WarmStart | NameSite | KeyCommand
+Command = OperatorCommand | Remember | FoundSites | EndSecret | CriticRun | Verdict

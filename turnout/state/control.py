@@ -14,17 +14,23 @@ from turnout.state import version_1
 from turnout.state.commands import (
     ChangeRules,
     Command,
+    CreateKey,
+    EndSecret,
     FoundSites,
+    KeyCommand,
     Mode,
     NameSite,
     OperatorCommand,
     Reload,
     Remember,
+    RevokeKey,
+    RotateKey,
     SetMode,
     SetOverride,
     WarmStart,
 )
 from turnout.state.critic_runs import CriticRun, Verdict
+from turnout.state.keys import Keys
 from turnout.state.sites import Sites
 
 MAX_HISTORY = 200
@@ -80,6 +86,7 @@ class Control(msgspec.Struct, frozen=True, kw_only=True):
     rules_revision: int = 0
     """Counts each `ChangeRules`, so that two replicas cannot each make half of an invalid set."""
     reload: Reload | None = None
+    keys: Keys = Keys()
     remembered: Remembered = Remembered()
     critic: CriticRun | None = None
     history: tuple[Change, ...] = ()
@@ -105,6 +112,8 @@ def fold(control: Control, command: Command) -> Control:
             return control if is_stale else _steered(control, application, verdict=command)
         case FoundSites(application=application):
             return _steered(control, application, sites=control.of(application).sites.after(command))
+        case EndSecret():
+            return replace(control, keys=control.keys.after(command))
         case Remember():
             first = command.fingerprints | control.remembered.first_fingerprints
             return replace(
@@ -112,12 +121,14 @@ def fold(control: Control, command: Command) -> Control:
             )
     if any(change.id == command.id for change in control.history):
         return control
+    if isinstance(command, KeyCommand) and control.keys.is_outdated(command):
+        return control
     if isinstance(command, ChangeRules):
         if command.checked_at not in (None, control.rules_revision):
             return control
         control = replace(control, rules_revision=control.rules_revision + 1)
     control, summary = _apply(control, command)
-    touched = None if isinstance(command, ChangeRules | Reload) else command.application
+    touched = None if isinstance(command, ChangeRules | Reload | KeyCommand) else command.application
     history = (*control.history, Change(command.id, command.time_ms, summary, touched))
     return replace(control, history=history[-MAX_HISTORY:])
 
@@ -133,6 +144,9 @@ def _apply(control: Control, command: OperatorCommand) -> tuple[Control, str]:
             return replace(control, rules=kept_rules), summary[:500]
         case Reload():
             return replace(control, reload=command), "reloaded the files"
+        case CreateKey() | RotateKey() | RevokeKey():
+            verb = {CreateKey: "created", RotateKey: "rotated", RevokeKey: "revoked"}[type(command)]
+            return replace(control, keys=control.keys.after(command)), f"{verb} the API key {command.name}"
         case SetOverride(application=application, intent=intent, model=model):
             overrides = {
                 key: override

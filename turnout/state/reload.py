@@ -91,7 +91,13 @@ class LiveConfig:
         """
         if self._own.files is None or self._keyring is None:
             raise ConfigError("this process was not started from a config file, so it has none to reread")
-        read = load_config(self._own.files.path, self._env)
+        try:
+            read = load_config(self._own.files.path, self._env)
+        except ConfigError as error:
+            if not (error.field or "").startswith("auth.api_keys"):
+                raise
+            mend = "The keys are as they were: to end one now, call DELETE /api/v1/keys/NAME or rotate it"
+            raise ConfigError(f"{error}. {mend}", error.field) from None
         assert read.files is not None
         if read.settings.config_revision != self._own.settings.config_revision:
             problem = "differs from this process's, so these files take effect by a restart"
@@ -125,10 +131,35 @@ class LiveConfig:
             self.config, locked = self._config_of(reload, files)
         except TurnoutError as error:
             self.problem = f"the last reload is not in force here: {error}"
+            if locked := self._lock_keys_dropped_by(reload):
+                self.problem += f"; refusing the API keys {', '.join(locked)}, which it removed or replaced"
             return
         self.problem = None
         if locked and self._keyring:
             self.problem = f"refusing the API keys {', '.join(locked)}, which {files.path} does not hold here"
+
+    def _lock_keys_dropped_by(self, reload: Reload) -> list[str]:
+        """Whatever else is wrong with a reload, a secret that it no longer lists must stop working."""
+        keyring, settings = self._keyring, self.config.settings
+        if keyring is None:
+            return []
+        listed = {
+            key["hash"]
+            if isinstance(key, dict)
+            else keyring.digest("api-key", self._env.get(key[2:-1], "").strip())
+            for key in (entry["key"] for entry in _api_keys(reload.settings))
+        }
+        keys, locked = [], []
+        for entry in settings.auth.api_keys:
+            if (hashed := _hash(keyring, entry.key)) in listed:
+                keys.append(entry)
+            else:
+                keys.append(_with(entry, ("key",), SecretStr(keyring.digest("locked", hashed))))
+                locked.append(entry.name)
+        if locked:
+            settings = _with(settings, ("auth", "api_keys"), tuple(keys))
+            self.config = dataclasses.replace(self.config, settings=settings)
+        return locked
 
     def _outranks_files(self, reload: Reload, files: Files) -> bool:
         if reload.id == self._read_here:

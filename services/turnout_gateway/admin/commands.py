@@ -9,7 +9,7 @@ import structlog
 
 from turnout.domain.errors import Refused
 from turnout.pipeline.transport import Transport
-from turnout.state.commands import MAX_COMMAND_BYTES, FoundSites, OperatorCommand, Remember
+from turnout.state.commands import MAX_COMMAND_BYTES, EndSecret, FoundSites, OperatorCommand, Remember
 from turnout_gateway.runtime.clock import GatewayClock
 from turnout_gateway.web.parts import part
 
@@ -31,7 +31,7 @@ class Commands:
     def stamp(self) -> Stamp:
         return {"id": uuid.uuid4().hex, "time_ms": self._clock.now_ms()}
 
-    async def send(self, command: OperatorCommand | Remember | FoundSites) -> bool:
+    async def send(self, command: OperatorCommand | Remember | FoundSites | EndSecret) -> bool:
         """Stores a command. False if another replica's change came first, so that this had no effect."""
         if len(msgspec.json.encode(command)) > MAX_COMMAND_BYTES:
             raise Refused(f"a change is limited to {MAX_COMMAND_BYTES} bytes", code="too_large", status=413)

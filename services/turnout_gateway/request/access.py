@@ -2,17 +2,20 @@
 
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
-from hashlib import sha256
 from urllib.parse import unquote, urlsplit
 
-from turnout.config.auth import ApiKey
-from turnout.config.settings import Settings
+from turnout.config.auth import ApiKey, AuthSettings
 from turnout.domain.errors import ConfigError, Refused
 from turnout.domain.facts import Caller
 from turnout.routing.rates import RateLimit, limits_for
+from turnout.state.key_table import KeyTable
+from turnout.state.keys import hash_of
+from turnout.state.shared import SharedState
 from turnout_gateway.dialects.errors import Json
 from turnout_gateway.providers.failures import TryLater
 from turnout_gateway.request.client_sessions import client_ids
+from turnout_gateway.runtime.clock import GatewayClock
+from turnout_gateway.runtime.config import ConfigInForce
 from turnout_gateway.runtime.loopback import is_loopback
 
 Headers = Mapping[str, str]
@@ -20,46 +23,57 @@ Headers = Mapping[str, str]
 
 
 class Access:
-    def __init__(self, settings: Settings, earlier: "Access | None" = None) -> None:
-        """A rate limit that has not changed since `earlier` keeps its count."""
-        auth = settings.auth
-        self._server = settings.server
-        # Looking up a digest takes no longer for a guess that is nearly right.
-        self._keys = {_digest(key.key.get_secret_value()): key for key in auth.api_keys}
-        self._admin = _digest(auth.admin_token.get_secret_value()) if auth.admin_token else None
-        rates = {key.name: key.rate_limit for key in auth.api_keys}
-        self._limits: dict[str, RateLimit] = limits_for(rates, earlier._limits if earlier else {})
+    def __init__(self, config: ConfigInForce, shared: SharedState, clock: GatewayClock) -> None:
+        self._config = config
+        self._shared = shared
+        self._clock = clock
+        self._table = KeyTable(AuthSettings(), shared.control.keys)
+        self._limits: dict[str, RateLimit] = {}
 
-    def require_safe_on(self, host: str) -> None:
-        if not is_loopback(host) and not (self._keys and self._admin):
-            raise ConfigError(
-                f"on {host} others can reach the gateway, so auth.api_keys and auth.admin_token must be set"
-            )
+    @property
+    def table(self) -> KeyTable:
+        """As of the last reload and the last command. A rate limit that has not changed keeps its count."""
+        auth, log = self._config.current.settings.auth, self._shared.control.keys
+        if self._table.auth is not auth or self._table.log is not log:
+            self._table = KeyTable(auth, log)
+            rates = {_bucket(key.terms): key.terms.rate_limit for key in self._table.by_hash.values()}
+            self._limits = limits_for(rates, self._limits)
+        return self._table
+
+    @property
+    def awaits_log(self) -> bool:
+        """Whether keys may have been issued or revoked that this gateway has not read of yet."""
+        auth = self._config.current.settings.auth
+        is_guarded = bool(auth.api_keys or auth.admin_token)
+        return not self._shared.is_current and is_guarded and not auth.trust_file_at_start
+
+    def keys(self) -> list[ApiKey]:
+        return [key.terms for key in self.table.keys]
 
     def api_key(self, headers: Headers) -> ApiKey | None:
         """The caller's key, or None where no keys are set. Raises `Refused`."""
-        if not self._keys:
-            self._require_local(headers, self._server.cors_origins)
+        if self._is_keyless():
+            self._require_local(headers, self._config.current.settings.server.cors_origins)
             return None
-        for digest in _presented(headers):
-            if key := self._keys.get(digest):
-                return key
+        key = self._presented_key(headers)
+        if isinstance(key, ApiKey):
+            return key
         message = "a valid API key is required: send it as 'Authorization: Bearer', x-api-key or api-key"
-        raise Refused(message, code="invalid_api_key", status=401)
+        raise Refused(key or message, code="invalid_api_key", status=401)
 
     def require_server(self, headers: Headers) -> None:
         """For feedback that only an application's own servers may give."""
-        if self._keys and not any(digest in self._keys for digest in _presented(headers)):
+        if not self._is_keyless() and not isinstance(key := self._presented_key(headers), ApiKey):
             message = "downstream_success and downstream_failure need an API key; send them from a server"
-            raise Refused(message, code="invalid_api_key", status=401, field="event")
+            raise Refused(key or message, code="invalid_api_key", status=401, field="event")
 
     def has_admin_token(self, headers: Headers) -> bool:
-        return self._admin is not None and self._admin in _presented(headers)
+        return self.table.admin_hash in _presented(headers)
 
     def require_admin(self, headers: Headers) -> None:
-        if self._admin is None and not self._keys:
+        if self.table.admin_hash is None and self._is_keyless():
             self._require_local(headers, ())
-        elif self._admin is None:
+        elif self.table.admin_hash is None:
             message = "API keys are set, so the admin API is closed until auth.admin_token is set too"
             raise Refused(message, code="admin_token_not_set", status=403)
         elif not self.has_admin_token(headers):
@@ -69,22 +83,41 @@ class Access:
     def reader(self, headers: Headers) -> ApiKey | None:
         """Who reads evidence: a key that has an application, or None for an operator. Raises `Refused`."""
         if not self.has_admin_token(headers):
-            for digest in _presented(headers):
-                if (key := self._keys.get(digest)) and key.application:
-                    return key
+            key = self._presented_key(headers)
+            if isinstance(key, ApiKey) and key.application:
+                return key
         self.require_admin(headers)
         return None
 
     def count_request(self, key: ApiKey, now_ms: int) -> None:
-        limit = self._limits.get(key.name)
+        limit = self._limits.get(_bucket(key))
         if limit and not limit.take(now_ms):
             message = f"the API key {key.name} is limited to {limit.rate}"
             raise TryLater(message, code="rate_limit_exceeded", retry_after_ms=limit.wait_ms(now_ms))
 
+    def _is_keyless(self) -> bool:
+        return self.table.is_keyless and not self.awaits_log
+
+    def _presented_key(self, headers: Headers) -> ApiKey | str | None:
+        """The first that works, or else why one that is known does not."""
+        if self.awaits_log:
+            message = "this gateway has not yet read which API keys are revoked; try again"
+            raise TryLater(message, code="unavailable", status=503, retry_after_ms=1000)
+        table, now_ms, problem = self.table, self._clock.now_ms(), None
+        for hashed in _presented(headers):
+            key = table.by_hash.get(hashed)
+            if table.has_ended(hashed, now_ms):
+                problem = "this API key has been revoked or replaced; ask an operator for a new one"
+            elif key and key.has_expired(now_ms):
+                problem = "this API key has expired; ask an operator for a new one"
+            elif key:
+                return key.terms
+        return problem
+
     def _require_local(self, headers: Headers, origins: tuple[str, ...]) -> None:
         """With no credential to ask for, this keeps out web pages, those that rebind a host name too."""
         host, origin = headers.get("host", "localhost").lower(), headers.get("origin")
-        if not _is_trusted(host, self._server.allowed_hosts):
+        if not _is_trusted(host, self._config.current.settings.server.allowed_hosts):
             message = "without a key this gateway answers only as localhost; see server.allowed_hosts"
             raise Refused(message, code="host_not_allowed", status=403)
         if origin is not None and origin not in (f"http://{host}", f"https://{host}", *origins):
@@ -92,11 +125,12 @@ class Access:
             raise Refused(message, code="origin_not_allowed", status=403)
 
 
-def access_on(host: str, settings: Settings, earlier: Access | None = None) -> Access:
+def require_safe_on(host: str, auth: AuthSettings) -> None:
     """Raises `ConfigError` if others could reach a gateway on `host` with no credential."""
-    access = Access(settings, earlier)
-    access.require_safe_on(host)
-    return access
+    if not is_loopback(host) and not (auth.api_keys and auth.admin_token):
+        raise ConfigError(
+            f"on {host} others can reach the gateway, so auth.api_keys and auth.admin_token must be set"
+        )
 
 
 def caller_of(key: ApiKey | None, headers: Headers, body: Json) -> Caller:
@@ -127,7 +161,7 @@ def _is_trusted(host_header: str, allowed_hosts: tuple[str, ...]) -> bool:
     )
 
 
-def _presented(headers: Headers) -> Iterator[bytes]:
+def _presented(headers: Headers) -> Iterator[str]:
     scheme, _, token = headers.get("authorization", "").partition(" ")
     for secret in (
         token if scheme.lower() == "bearer" else "",
@@ -135,8 +169,9 @@ def _presented(headers: Headers) -> Iterator[bytes]:
         headers.get("api-key"),
     ):
         if secret:
-            yield _digest(secret.strip())
+            yield hash_of(secret.strip())
 
 
-def _digest(secret: str) -> bytes:
-    return sha256(secret.encode()).digest()
+def _bucket(key: ApiKey) -> str:
+    """The file and the log may each have a key of one name, with different rates."""
+    return f"{key.rate_limit} {key.name}"

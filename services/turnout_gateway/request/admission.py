@@ -6,7 +6,7 @@ from typing import Any, Literal
 from turnout.config.auth import ApiKey
 from turnout.domain.errors import Unavailable
 from turnout_gateway.providers.failures import TryLater
-from turnout_gateway.request.access import access_on
+from turnout_gateway.request.access import Access
 from turnout_gateway.runtime.clock import GatewayClock
 from turnout_gateway.runtime.config import ConfigInForce
 from turnout_gateway.runtime.tasks import cancel, finish
@@ -16,12 +16,11 @@ Phase = Literal["starting", "ready", "draining", "closing", "closed"]
 
 
 class Admission:
-    def __init__(self, config: ConfigInForce, clock: GatewayClock, host: str) -> None:
-        """Raises `ConfigError` if the config would leave a gateway on `host` open to others."""
+    def __init__(self, config: ConfigInForce, clock: GatewayClock, host: str, access: Access) -> None:
         self._config = config
         self._clock = clock
         self.host = host
-        self.access = access_on(host, config.current.settings)
+        self.access = access
         self.phase: Phase = "starting"
         self.hurry = asyncio.Event()
         """Set it to cut a drain short."""

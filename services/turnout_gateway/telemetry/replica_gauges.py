@@ -1,10 +1,11 @@
 """Feeds the metrics that describe this one gateway."""
 
-from collections.abc import Sequence, Sized
+from collections.abc import Callable, Sequence, Sized
 from dataclasses import dataclass
 
 from prometheus_client import Counter
 
+from turnout.config.auth import ApiKey
 from turnout.pipeline.transport import Transport
 from turnout.routing.budgets import Budget, Budgets, audit_budget, budgets_of
 from turnout_gateway.runtime.clock import GatewayClock
@@ -23,6 +24,7 @@ class ReplicaGauges:
     health: ModelHealth
     budgets: Budgets
     in_flight: Sized
+    keys: Callable[[], Sequence[ApiKey]]
     other_logs: Sequence[LineWriter]
 
     def refresh(self) -> None:
@@ -47,7 +49,7 @@ class ReplicaGauges:
             )
             metrics.healthy.labels(name).set(health.healthy)
             metrics.confidence.labels(name).set(health.confidence)
-        for key in config.settings.auth.api_keys:
+        for key in self.keys():
             for budget in budgets_of(key, None):
                 metrics.budget_left.labels(key.name).set(self._left_usd(budget))
         for name, application in config.applications.items():

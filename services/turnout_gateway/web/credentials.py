@@ -10,7 +10,7 @@ from turnout_gateway.web.body import headers_of
 from turnout_gateway.web.parts import TheAdmission
 
 _Key = Annotated[
-    object, Depends(HTTPBearer(scheme_name="apiKey", description="One of auth.api_keys.", auto_error=False))
+    object, Depends(HTTPBearer(scheme_name="apiKey", description="An API key.", auto_error=False))
 ]
 _KeyHeader = Annotated[
     object, Depends(APIKeyHeader(name="x-api-key", scheme_name="apiKeyHeader", auto_error=False))

@@ -20,6 +20,7 @@ from turnout.feedback.intake import Accepted
 from turnout.pipeline.driver import SetAside
 from turnout.pipeline.transport import Clock, Lag, TransportStatus
 from turnout.state.commands import Command
+from turnout.state.key_table import KeyTable
 from turnout.state.shared import SharedState
 from turnout_streams.backlog import Backlog, Outgoing
 from turnout_streams.embedded.data_dir import claim
@@ -69,7 +70,8 @@ class EmbeddedTransport:
         catch_up_with_critic(self.shared, self._config.settings.data_dir)
         self._config = self._config.remembering(self.shared.remembered)
         settings = self._config.settings
-        payers: list[ApiKey | ApplicationSettings] = [*settings.auth.api_keys, *settings.applications]
+        keys = KeyTable(settings.auth, self.shared.control.keys).keys
+        payers: list[ApiKey | ApplicationSettings] = [*(key.terms for key in keys), *settings.applications]
         is_audited = any(each.is_audited for each in self._config.applications.values())
         if is_audited or any(payer.budget_usd is not None for payer in payers):
             await self._round(update=True)  # after a crash, the latest spend is in no day's totals yet

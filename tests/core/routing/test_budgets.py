@@ -14,7 +14,7 @@ from turnout.policy.records import Update
 from turnout.routing.budgets import Budgets, Lack, audit_budget, budgets_of
 from turnout.state.shared import SharedState
 
-KEY = budgets_of(ApiKey(name="app", key="secret", budget_usd=100), None)
+KEY = budgets_of(ApiKey(name="app", budget_usd=100), None)
 
 
 def at(month, day):

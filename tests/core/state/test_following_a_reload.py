@@ -88,6 +88,21 @@ def test_a_replica_that_cannot_follow_keeps_its_config_and_says_why(tmp_path):
     assert "PRICE is not set" in other.problem
 
 
+def test_a_replica_that_cannot_follow_still_refuses_the_keys_that_the_reload_dropped(tmp_path):
+    old, env = (
+        {"kept": "hush-1", "named": "${SAME}", "leaked": "hush-3", "gone": "hush-4"},
+        {"SAME": "hush-2"},
+    )
+    new = {"kept": "hush-1", "named": "${SAME}", "leaked": "${NEW}"}
+    shared = reloaded_by(replica(write(tmp_path / "a", 0.9, new), env=env | {"NEW": "hush-5"}))
+    other = replica(write(tmp_path / "b", 0.8, old), env=env)
+    assert other.follow(shared)
+    keys = (entry.key.get_secret_value() for entry in other.config.settings.auth.api_keys)
+    assert [key for key in keys if key.startswith("hush")] == ["hush-1", "hush-2"]
+    assert "NEW is not set" in other.problem
+    assert "refusing the API keys leaked, gone" in other.problem
+
+
 def test_a_change_that_was_checked_against_older_rules_has_no_effect():
     first, second = (
         ChangeRules(id=name, time_ms=1, rules={name: {"id": name}}, checked_at=0) for name in ("a", "b")

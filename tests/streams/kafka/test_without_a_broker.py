@@ -9,7 +9,7 @@ import pytest
 
 from scripts.kafka_broker import free_port
 from tests.support.core import KEYRING, Desk, config_of, feedback_on, response_to
-from tests.support.gateway import eventually
+from tests.support.gateway import eventually, in_thread
 from tests.support.kafka import deployment
 from turnout.domain.errors import ConfigError, Unavailable
 from turnout_streams.backlog import MAX_BACKLOG_EVENTS
@@ -50,6 +50,17 @@ def test_a_gateways_memory_stays_flat_however_long_the_outage_lasts(site, monkey
         await transport.stop()
 
     asyncio.run(outage())
+
+
+@pytest.mark.parametrize(("trusts_file", "status"), [(False, 503), (True, 200)])
+def test_a_gateway_takes_no_key_until_it_has_read_which_are_revoked(site, monkeypatch, trusts_file, status):
+    monkeypatch.setattr(module, "START_SEC", 0)
+    keys = [{"name": "app", "key": "client-key"}]
+    auth = {"admin_token": "admin-token", "api_keys": keys, "trust_file_at_start": trusts_file}
+    with in_thread(site.folder / "gateway", site.models, site.settings | {"auth": auth}) as gateway:
+        assert gateway.http.get("/v1/models", headers={"x-api-key": "client-key"}).status_code == status
+        assert gateway.http.get("/readyz").status_code == status
+        assert gateway.admin.delete("/api/v1/keys/app").status_code == 503
 
 
 def test_a_worker_waits_alive_but_not_ready_and_stops_cleanly(site):
