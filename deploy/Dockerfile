@@ -4,7 +4,7 @@
 ARG PYTHON_IMAGE=python:3.11-slim-bookworm
 
 FROM ${PYTHON_IMAGE} AS build
-# Extras for both targets, in pip's notation: --build-arg EXTRAS='[sbert]'.
+# Further extras for both targets, in pip's notation: --build-arg EXTRAS='[sbert]'.
 ARG EXTRAS=""
 # Bytecode is compiled now, since a read-only container would otherwise do it at every start.
 ENV UV_COMPILE_BYTECODE=1 UV_CONSTRAINT=constraints.txt UV_LINK_MODE=copy VIRTUAL_ENV=/opt/turnout
@@ -12,7 +12,7 @@ WORKDIR /src
 RUN python -m venv /opt/uv && /opt/uv/bin/pip install --quiet uv==0.14.0
 RUN python -m venv --without-pip /opt/turnout
 COPY . .
-RUN /opt/uv/bin/uv pip install ".${EXTRAS}"
+RUN /opt/uv/bin/uv pip install ".[aws,azure,google]" ".${EXTRAS}"
 
 FROM build AS build-critic
 # The CPU build of torch, without gigabytes of CUDA libraries.
