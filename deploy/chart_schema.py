@@ -37,6 +37,7 @@ SET_BY_THE_CHART = (
     "server.shutdown_delay_sec",
     "server.shutdown_grace_sec",
 )
+SECRET_HEADERS = "[Aa]uth|AUTH|[Kk]ey|KEY|[Tt]oken|TOKEN|[Ss]ecret|SECRET"
 BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum")
 
 Schema = dict[str, object]
@@ -118,9 +119,10 @@ def turnout_values(definitions: dict) -> dict[str, Schema]:
         *parents, name = setting.split(".")
         reduce(lambda part, parent: part["properties"][parent], parents, config)["properties"].pop(name, None)
     model = outline(ModelEntry, definitions)
-    model["required"].append("endpoint")
-    model["properties"]["endpoint"] = matching(r"^[^/]*(//[^/@]*(/.*)?)?$")  # with no password in it
-    model["properties"]["api_key_env"] = matching(r"^[A-Za-z_]\w*$")
+    for keys in (model["properties"], model["properties"]["deployments"]["items"]["properties"]):
+        keys["endpoint"] = matching(r"^[^/]*(//[^/@]*(/.*)?)?$")  # with no password in it
+        keys["api_key_env"] = matching(r"^[A-Za-z_]\w*$")
+        keys["headers"] = {"patternProperties": {SECRET_HEADERS: matching(r"\$\{\w+\}")}}
     key = outline(WrittenKey, definitions)["properties"]
     del key["key"]
     return {
@@ -221,6 +223,12 @@ def chart_values() -> dict[str, Schema]:
         "podSecurityContext": OPEN,
         "securityContext": OPEN,
         "serviceAccount": section(create=FLAG, name=name, annotations=labels),
+        "workloadIdentity": section(
+            cluster={"enum": ["", "eks", "gke", "aks", "other"]},
+            annotations=labels,
+            existingServiceAccount=name,
+            tokens=labels | {"propertyNames": matching(r"^\w[\w.-]*$")},
+        ),
         "extraEnv": objects,
         "extraVolumes": objects,
         "extraVolumeMounts": objects,

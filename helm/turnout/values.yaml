@@ -213,6 +213,17 @@ serviceAccount:
   name: ""
   annotations: {}
 
+# Who the gateways are to a cloud, for models with auth: aws, google or azure. No other pod gets this identity.
+workloadIdentity:
+  # eks, gke, aks or other. Gateways then run under a ServiceAccount of their own, named as their Deployment is.
+  cluster: ""
+  # For that account: eks.amazonaws.com/role-arn, iam.gke.io/gcp-service-account or azure.workload.identity/client-id.
+  annotations: {}
+  # An account of your own, in its place.
+  existingServiceAccount: ""
+  # For a cloud other than the cluster's: the audience of each token, by its file's name in /var/run/secrets/turnout.
+  tokens: {}
+
 # For each container that reads the config: what its ${NAME} refer to, or a folder with an encoder.
 extraEnv: []
 extraVolumes: []

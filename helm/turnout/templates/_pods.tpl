@@ -6,8 +6,12 @@
 {{- if has (last .) (list "gateway" "worker" "topics") -}}
 {{- $_ := set $annotations "checksum/config" (include "turnout.configRevision" $root) -}}
 {{- end -}}
+{{- $labels := include "turnout.selector" . | fromYaml -}}
+{{- if and (eq (last .) "gateway") (eq $root.Values.workloadIdentity.cluster "aks") -}}
+{{- $_ := set $labels "azure.workload.identity/use" "true" -}}
+{{- end -}}
 labels:
-  {{- merge (include "turnout.selector" . | fromYaml) ($own.podLabels | default $root.Values.podLabels | default dict) | toYaml | nindent 2 }}
+  {{- merge $labels ($own.podLabels | default $root.Values.podLabels | default dict) | toYaml | nindent 2 }}
 {{- with $annotations }}
 annotations:
   {{- toYaml . | nindent 2 }}
@@ -18,7 +22,11 @@ annotations:
 {{- define "turnout.podSpec" -}}
 {{- $root := first . -}}
 {{- $own := get $root.Values (last .) | default dict -}}
-serviceAccountName: {{ include "turnout.serviceAccountName" $root | quote }}
+{{- $account := include "turnout.serviceAccountName" $root -}}
+{{- if and (eq (last .) "gateway") $root.Values.workloadIdentity.cluster -}}
+{{- $account = $root.Values.workloadIdentity.existingServiceAccount | default (include "turnout.name" .) -}}
+{{- end -}}
+serviceAccountName: {{ $account | quote }}
 automountServiceAccountToken: false
 enableServiceLinks: false
 securityContext:
@@ -91,18 +99,20 @@ resources:
 {{- end }}
 {{- end -}}
 
-{{/* The keys of the models, each once, but for those that an extraEnv gives. */}}
+{{/* The keys of the models and their deployments, each once, but for those that an extraEnv gives. */}}
 {{- define "turnout.providerEnv" -}}
 {{- $given := list -}}
 {{- range concat (.Values.extraEnv | default list) (.Values.gateway.extraEnv | default list) -}}
 {{- $given = append $given .name -}}
 {{- end -}}
-{{- range .Values.models -}}
+{{- range $model := .Values.models -}}
+{{- range prepend ($model.deployments | default list) $model -}}
 {{- if and .api_key_env (not (has .api_key_env $given)) -}}
 {{- $given = append $given .api_key_env -}}
-{{- $missing := printf "model %v reads its key from %s: set providerSecret to a Secret that has a key of that name" .name .api_key_env -}}
+{{- $missing := printf "model %v reads its key from %s: set providerSecret to a Secret that has a key of that name" $model.name .api_key_env -}}
 {{- $secret := $.Values.providerSecret | default $.Values.existingSecret | required $missing }}
 {{ include "turnout.secretEnv" (list .api_key_env $secret .api_key_env) }}
+{{- end -}}
 {{- end -}}
 {{- end -}}
 {{- end -}}

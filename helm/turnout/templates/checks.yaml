@@ -13,6 +13,26 @@
 {{- fail "kafka.sasl needs all three of mechanism, username and password.secretName" -}}
 {{- end -}}
 
+{{- range $model := .Values.models -}}
+{{- range $model.deployments | default (list dict) -}}
+{{- if not (or .endpoint $model.endpoint) -}}
+{{- fail (printf "models: %v needs an endpoint, of its own or on each of its deployments" $model.name) -}}
+{{- end -}}
+{{- end -}}
+{{- end -}}
+
+{{- with .Values.workloadIdentity -}}
+{{- if and (not .cluster) (or .annotations .existingServiceAccount .tokens) -}}
+{{- fail "workloadIdentity.cluster: set it to eks, gke, aks or other" -}}
+{{- end -}}
+{{- if and .annotations .existingServiceAccount -}}
+{{- fail "workloadIdentity.annotations: the chart does not own existingServiceAccount, so annotate that yourself" -}}
+{{- end -}}
+{{- if and (eq .cluster "aks") (not .existingServiceAccount) (not (get (.annotations | default dict) "azure.workload.identity/client-id")) -}}
+{{- fail "workloadIdentity.annotations: aks needs azure.workload.identity/client-id" -}}
+{{- end -}}
+{{- end -}}
+
 {{- $taken := list "secret" "admin-token" -}}
 {{- range .Values.apiKeys -}}
 {{- if has .secretKey $taken -}}

@@ -60,5 +60,16 @@ spec:
             failureThreshold: 6
           volumeMounts:
             {{- include "turnout.volumeMounts" . | nindent 12 }}
+            {{- if .Values.workloadIdentity.tokens }}
+            - {name: identity, mountPath: /var/run/secrets/turnout, readOnly: true}
+            {{- end }}
       volumes:
         {{- include "turnout.volumes" $component | nindent 8 }}
+        {{- with .Values.workloadIdentity.tokens }}
+        - name: identity
+          projected:
+            sources:
+              {{- range $file, $audience := . }}
+              - serviceAccountToken: {path: {{ $file | quote }}, audience: {{ $audience | quote }}, expirationSeconds: 3600}
+              {{- end }}
+        {{- end }}
