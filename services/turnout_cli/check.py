@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+from itertools import groupby
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -12,6 +13,7 @@ from turnout.config.model import Model
 from turnout.domain.errors import TurnoutError
 from turnout.domain.ids import DEFAULT_APPLICATION
 from turnout_cli.check_notes import application_notes, notes_text
+from turnout_cli.check_prices import prices_text, shown_prices
 from turnout_cli.options import DEFAULT_CONFIG, AsJson, ConfigFile
 
 if TYPE_CHECKING:
@@ -24,16 +26,25 @@ def check(
     probe: Annotated[
         bool, typer.Option("--probe", help="Also try each model and what it supports, with six small calls.")
     ] = False,
+    offline: Annotated[
+        bool, typer.Option("--offline", help="Do not fetch the credentials of AWS, Google Cloud and Azure.")
+    ] = False,
 ) -> None:
     """Validate the config, and say what would keep each application's traffic on its baseline."""
     from turnout.semantics.reader import trained
 
     config = load_config(config_file, os.environ)
     require_callable(config, os.environ)
+    if not offline and any(
+        each.auth != "key" for model in config.catalog.values() for each in model.deployments
+    ):
+        _require_credentials(config)
     trained(config.settings.semantics)
     applications = {name: application_notes(config, each) for name, each in config.applications.items()}
+    prices = shown_prices(config)
     if not as_json:
         typer.echo(f"{config_file} is valid. Models: {len(config.catalog)}. Rules: {len(config.rules)}.")
+        typer.echo("\n".join(prices_text(prices)))
         typer.echo("\n".join(notes_text(list(applications.values()))))
     findings = asyncio.run(_probe(config, quietly=as_json)) if probe else []
     if as_json:
@@ -43,6 +54,7 @@ def check(
             "models": [*config.catalog],
             "rules": len(config.rules),
             "notes": default.notes,
+            "prices": [each._asdict() for each in prices],
             "applications": [each._asdict() for each in applications.values()],
         }
         probes = {"probes": [finding._asdict() for finding in findings]} if probe else {}
@@ -50,9 +62,24 @@ def check(
     elif probe:
         typer.echo(f"The probes cost ${sum(finding.cost_usd for finding in findings):.6f}.")
     if failed := [
-        f"{finding.model} ({finding.check})" for finding in findings if finding.verdict == "failed"
+        f"{_subject(config, finding)} ({finding.check})"
+        for finding in findings
+        if finding.verdict == "failed"
     ]:
         raise TurnoutError(f"these probes failed: {', '.join(failed)}")
+
+
+def _subject(config: Config, finding: "Finding") -> str:
+    has_twins = len(config.catalog[finding.model].deployments) > 1
+    return f"{finding.model}/{finding.deployment}" if has_twins else finding.model
+
+
+def _require_credentials(config: Config) -> None:
+    from turnout_gateway.providers.identities import Identities
+
+    if problems := asyncio.run(Identities(warn=lambda _: None).problems(config.catalog.values())):
+        lines = [f"{', '.join(models)}: {problem}" for problem, models in problems.items()]
+        raise TurnoutError("\n".join([*lines, "To check the files alone, add --offline."]))
 
 
 async def _probe(config: Config, *, quietly: bool) -> list["Finding"]:
@@ -64,8 +91,9 @@ async def _probe(config: Config, *, quietly: bool) -> list["Finding"]:
             each async for each in examine(upstream, model, is_baseline=model.name in config.baselines)
         ]
         if not quietly:
-            lines = [f"  {each.check:<12} {each.verdict:<7} {each.detail}" for each in findings]
-            typer.echo("\n".join([f"{model.name}:", *lines]))
+            for subject, found in groupby(findings, lambda each: _subject(config, each)):
+                lines = [f"  {each.check:<12} {each.verdict:<7} {each.detail}" for each in found]
+                typer.echo("\n".join([f"{subject}:", *lines]))
         return findings
 
     upstream = Upstream(config.settings.timeouts, os.environ)

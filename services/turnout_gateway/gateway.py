@@ -162,7 +162,7 @@ class Gateway:
         stages.config.current = config
         changed = [model for name, model in old.catalog.items() if config.catalog.get(name) != model]
         for model in changed:
-            stages.providers.health.forget(model)
+            stages.providers.health.forget(model, config.catalog)
         if changed or config.settings.cache != old.settings.cache:
             stages.cache.reset(config.settings.cache)
         if config.settings.stored_responses != old.settings.stored_responses:
@@ -173,6 +173,7 @@ class Gateway:
     async def start(self) -> None:
         await self.transport.start()
         await self._reloads.catch_up()
+        self.stages.providers.upstream.identities.begin_loading(self.config.catalog.values())
         for work in (
             self._reloads.keep_following(),
             write_daily_reports(self.stages.config, self.clock, self.shared),

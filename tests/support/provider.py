@@ -7,7 +7,8 @@
 
 A model with no script answers "Answer from <model>." Given a price list, the provider keeps its own `bill`.
 With `Script(usage=COUNTED)` it counts the prompt itself, and the models in `caching` cache its beginning.
-A model in `strict` refuses what the real provider would, and through Messages caches only what is marked.
+A model in `strict` refuses what the real provider would, stops at its output limit, and through Messages
+caches only what is marked.
 """
 
 import asyncio
@@ -24,6 +25,7 @@ from tests.support.provider_cache import PromptCache
 from tests.support.provider_rules import House, Rejected, check
 from tests.support.provider_wire import WIRES, error
 
+CHARS_A_TOKEN = 3
 PATHS = {
     "chat": "/chat/completions",
     "responses": "/responses",
@@ -182,9 +184,12 @@ class Provider:
     def _run(self, coroutine):
         asyncio.run_coroutine_threadsafe(coroutine, self._loop).result(60)
 
+    def _routes(self):
+        return [web.post("/{path:.*}", self._handle)]
+
     async def _start(self):
         app = web.Application(client_max_size=1 << 28)
-        app.router.add_post("/{path:.*}", self._handle)
+        app.add_routes(self._routes())
         self._runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.05, access_log=None)
         await self._runner.setup()
         await web.TCPSite(self._runner, "127.0.0.1", 0, backlog=2048).start()
@@ -202,7 +207,8 @@ class Provider:
         script = queue.pop(0) if len(queue) > 1 else queue[0]
         script = script(received) if callable(script) else script
         unsaid = script.text is None and not script.tool_calls
-        return replace(script, text=f"Answer from {received.model}.") if unsaid else script
+        script = replace(script, text=f"Answer from {received.model}.") if unsaid else script
+        return _within_limit(script, received.body) if house else script
 
     async def _handle(self, request):
         api = next((api for api, path in PATHS.items() if request.path.endswith(path)), None)
@@ -267,6 +273,13 @@ class Provider:
         received.finished.set()
         await response.write_eof()
         return response
+
+
+def _within_limit(script, body):
+    limit = body.get("max_tokens") or body.get("max_completion_tokens") or body.get("max_output_tokens")
+    if limit and len(script.said) > limit * CHARS_A_TOKEN:
+        return replace(script, text=script.said[: limit * CHARS_A_TOKEN], finish="length")
+    return script
 
 
 async def _stream(wire, script, send):

@@ -8,13 +8,13 @@ from urllib.parse import parse_qs, urlsplit
 
 from pydantic import Field, SecretStr, field_validator
 
+from turnout.config.clouds import AWS_REGION, address_of, region_of
 from turnout.config.model import Api, Auth, CallTimeouts, Deployment
+from turnout.config.price_keys import PriceKeys
 from turnout.config.quirks import Quirks, quirks_of
-from turnout.config.section import Name, Section
+from turnout.config.section import Name
 from turnout.domain.names import label_key
-from turnout.domain.prices import Prices
 
-Price = Annotated[float, Field(ge=0, le=1000)]
 _CREDENTIAL_PARAMETERS = {"key", "api-key", "apikey", "token", "access-token"}
 _API_BY_PATH: dict[str, Api] = {
     "responses": "responses",
@@ -25,7 +25,7 @@ _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _FRAMING_HEADERS = {"accept", "connection", "content-length", "content-type", "transfer-encoding"}
 
 
-class DeploymentKeys(Section):
+class DeploymentKeys(PriceKeys):
     """What a deployment may set. Written on a model, each holds for the deployments that do not set it."""
 
     endpoint: str | None = None
@@ -33,6 +33,8 @@ class DeploymentKeys(Section):
     upstream_model: str | None = None
     auth: Auth = "key"
     """How the provider is shown who calls: by the key in `api_key_env`, or by a cloud's own credentials."""
+    region: str | None = None
+    """The AWS region that calls are signed for, where the endpoint's host names none."""
     api_key_env: str | None = None
     key_header: Name | None = None
     """The header that carries the bare key, where that is not the API's usual one."""
@@ -43,10 +45,6 @@ class DeploymentKeys(Section):
     """The spelling that a chat-completions model takes. Unset, its quirks decide."""
     quirks: Quirks = Field(default_factory=Quirks)
     """Laid over what Turnout knows of its endpoint and its upstream model."""
-    cost_per_1k_input: Price | None = None
-    cost_per_1k_output: Price | None = None
-    cost_per_1k_cached_input: Price | None = None
-    cost_per_1k_cache_write: Price | None = None
 
     @field_validator("endpoint")
     @classmethod
@@ -56,7 +54,16 @@ class DeploymentKeys(Section):
             raise ValueError("should be a URL such as http://127.0.0.1:8080/v1")
         if url.username or _CREDENTIAL_PARAMETERS & {label_key(name) for name in parse_qs(url.query)}:
             raise ValueError("holds a credential; put the key in a variable and name that in api_key_env")
-        return endpoint.strip()
+        return re.sub(r"(?<!:)//+", "/", endpoint.strip())  # in ${BASE}/path, the base may end in a slash
+
+    @field_validator("region")
+    @classmethod
+    def _an_aws_region(cls, region: str) -> str:
+        if not re.fullmatch(AWS_REGION, region):
+            raise ValueError(
+                "should be an AWS region such as us-east-1; other clouds have theirs in the endpoint"
+            )
+        return region
 
     @field_validator("api_key_env")
     @classmethod
@@ -98,6 +105,8 @@ class DeploymentEntry(DeploymentKeys):
             inherited -= {"api_key_env", "key_header"}
         if self.api_key_env:
             inherited -= {"auth"}
+        if self.price_as:
+            inherited -= PriceKeys.model_fields.keys()
         merged = {
             "headers": model.headers | self.headers,
             "timeouts": model.timeouts.model_copy(update=self.timeouts.model_dump(exclude_unset=True)),
@@ -107,35 +116,36 @@ class DeploymentEntry(DeploymentKeys):
 
     def deployment(self, model: str) -> Deployment:
         """Of an entry that is `under` its model already."""
-        url, upstream_model = urlsplit(self.endpoint or ""), self.upstream_model or model
-        by_path: Api = _API_BY_PATH.get(url.path.rstrip("/").rpartition("/")[2], "chat")
-        quirks = quirks_of(self.endpoint, upstream_model, self.quirks)
-        place = json.dumps([self.endpoint, upstream_model, self.api_key_env])
+        endpoint, upstream_model, platform = address_of(self.endpoint, self.auth, self.upstream_model, model)
+        if self.api_key_env and self.auth != "key":
+            raise ValueError(f"has both api_key_env and auth: {self.auth}; keep one of them")
+        if platform and self.declared_api not in (None, "messages"):
+            raise ValueError(f"api: this {platform.title()} endpoint takes Claude's messages; leave api out")
+        url = urlsplit(endpoint or "")
+        by_path: Api = (
+            "messages" if platform else _API_BY_PATH.get(url.path.rstrip("/").rpartition("/")[2], "chat")
+        )
+        quirks = quirks_of(endpoint, upstream_model, self.quirks)
+        api, listing = self.declared_api or by_path, self.listing(endpoint, upstream_model)
+        place = json.dumps([endpoint, upstream_model, self.api_key_env])
         return Deployment(
             model=model,
-            name=self.name or f"{url.hostname}-{blake2b(place.encode(), digest_size=3).hexdigest()}",
+            name=self.name
+            or f"{url.hostname or 'unnamed'}-{blake2b(place.encode(), digest_size=3).hexdigest()}",
             weight=self.weight,
-            endpoint=self.endpoint,
-            api=self.declared_api or by_path,
+            endpoint=endpoint,
+            api=api,
             upstream_model=upstream_model,
+            platform=platform,
             auth=self.auth,
+            region=region_of(endpoint, self.region),
             api_key_env=self.api_key_env,
             key_header=self.key_header,
             headers={name: value.get_secret_value() for name, value in self.headers.items()},
             timeouts=self.timeouts,
             max_tokens_field=self.max_tokens_field or quirks.max_tokens_field,
             quirks=quirks,
-            prices=self._prices(),
-        )
-
-    def _prices(self) -> Prices:
-        input_price, output_price = self.cost_per_1k_input, self.cost_per_1k_output
-        if input_price is None or output_price is None:
-            raise ValueError(f"cost_per_1k_{'input' if input_price is None else 'output'}: is required")
-        read, write = self.cost_per_1k_cached_input, self.cost_per_1k_cache_write
-        return Prices(
-            input=input_price,
-            output=output_price,
-            cached_input=input_price if read is None else read,
-            cache_write=input_price if write is None else write,
+            prices=self.prices(listing, api),
+            listing=listing,
+            written_prices=self.written_prices,
         )

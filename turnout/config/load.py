@@ -7,13 +7,15 @@ from pathlib import Path
 
 from turnout.config.application import Application, Remembered, applications_of
 from turnout.config.catalog import ModelEntry, ModelsFile
+from turnout.config.clouds import missing_extra
 from turnout.config.cost import CostRates
 from turnout.config.document import Document, Location
 from turnout.config.model import Model
-from turnout.config.references import settings_faults
+from turnout.config.references import fallback_faults, settings_faults
 from turnout.config.rules import Rule, RulesFile, rule_faults
 from turnout.config.settings import Settings
 from turnout.domain.errors import ConfigError, Refused
+from turnout.domain.ids import FIRST_DEPLOYMENT
 from turnout.domain.names import likely_mend
 
 
@@ -105,14 +107,18 @@ def assemble(
 
 
 def require_callable(config: Config, env: Mapping[str, str]) -> None:
-    """Raises `ConfigError` unless every deployment has an endpoint, and its key is in the environment."""
+    """Raises `ConfigError` unless every deployment has an endpoint, and its key or its cloud's library."""
     for deployment in (each for model in config.catalog.values() for each in model.deployments):
         place = f"{config.settings.models_config_path}: model {deployment.model}"
+        if deployment.name != FIRST_DEPLOYMENT:
+            place += f", deployment {deployment.name}"
         if deployment.endpoint is None:
             raise ConfigError(f"{place}: endpoint: is required; give a URL such as http://127.0.0.1:8080/v1")
         if deployment.api_key_env and not env.get(deployment.api_key_env, "").strip():
             problem = f"the environment variable {deployment.api_key_env} is not set; export it"
             raise ConfigError(f"{place}: api_key_env: {problem}")
+        if extra := missing_extra(deployment):
+            raise ConfigError(f"{place}: its cloud needs an extra: in a clone, pip install '.[{extra}]'")
 
 
 def read_catalog(document: Document, env: Mapping[str, str]) -> tuple[ModelEntry, ...]:
@@ -124,4 +130,6 @@ def read_catalog(document: Document, env: Mapping[str, str]) -> tuple[ModelEntry
             raise document.error(("models", index, "name"), f"two models are named {name!r}")
     if all(entry.model().embeds for entry in entries):
         raise document.error(("models",), "needs at least one chat model")
+    for at, problem in fallback_faults([entry.model() for entry in entries]):
+        raise document.error(at, problem)
     return entries

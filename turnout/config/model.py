@@ -7,12 +7,15 @@ from functools import cached_property
 from hashlib import blake2b
 from typing import Literal
 
+from turnout.config.price_table import Amounts, Listing
 from turnout.config.quirks import Quirks
 from turnout.config.section import Seconds, Section
 from turnout.domain.prices import Prices
 
 Api = Literal["chat", "responses", "messages", "embeddings"]
 Auth = Literal["key", "aws", "google", "azure"]
+Platform = Literal["bedrock", "vertex"]
+"""A cloud that serves Claude at an address of its own kind, with a body that differs a little."""
 LEAST_ROOM_TOKENS = 1024
 """An output limit is not lowered below this to make a request fit a context."""
 
@@ -34,7 +37,9 @@ class Deployment:
     endpoint: str | None
     api: Api
     upstream_model: str
+    platform: Platform | None
     auth: Auth
+    region: str | None
     api_key_env: str | None
     key_header: str | None
     headers: Mapping[str, str] = field(repr=False)
@@ -42,6 +47,9 @@ class Deployment:
     max_tokens_field: Literal["max_tokens", "max_completion_tokens"] | None
     quirks: Quirks
     prices: Prices
+    listing: Listing | None
+    """The entry of the price table that `written_prices` were laid over, if any."""
+    written_prices: Amounts
 
     @property
     def stores_responses(self) -> bool:
@@ -58,6 +66,7 @@ class Model:
     name: str
     upstream_model: str
     params: Mapping[str, object]
+    fallbacks: tuple[str, ...]
     capability_keys: frozenset[str]
     support_keys: frozenset[str]
     window_tokens: int | None

@@ -6,12 +6,15 @@ from dataclasses import dataclass
 from turnout.config.model import Deployment
 from turnout.domain.events import Usage
 from turnout_gateway.dialects.address import headers_of, url_of
+from turnout_gateway.dialects.bedrock import EventStream
+from turnout_gateway.dialects.credentials import Credentials
 from turnout_gateway.dialects.dialect import Audience, Dialect
 from turnout_gateway.dialects.errors import BadAnswer, Reported, UpstreamError, read_error
 from turnout_gateway.dialects.fields import decode_answer, encode
 from turnout_gateway.dialects.flaws import Flaw, flaw_in
 from turnout_gateway.dialects.form import Answer, Finish, Prompt
 from turnout_gateway.dialects.relay import Relay
+from turnout_gateway.dialects.sse import Splitter
 from turnout_gateway.dialects.target import Target
 from turnout_gateway.dialects.tokens import parts_tokens
 
@@ -52,24 +55,24 @@ class Call(ABC):
         input_tokens: int,
         stream: bool = False,
     ) -> None:
-        self.url = url_of(deployment, upstream_api)
+        self.url = url_of(deployment, upstream_api, stream=stream)
         self.headers = headers_of(deployment, api_key, stream=stream)
         self.body = body
         self.stream = stream
         self.input_tokens = input_tokens
         self.changes: dict[str, str] = {}
         """What was done to the request, by the name of each field."""
-        self._api_key = api_key
+        self.credentials = Credentials(api_key, deployment.headers)
         self._same_errors = (client_api == "messages") == (upstream_api == "messages")
 
     def error(self, status: int | None, raw: bytes) -> UpstreamError:
         """The provider's error, whatever its form, without the provider's key."""
-        return read_error(status, raw, api_key=self._api_key, keep_body=self._same_errors)
+        return read_error(status, raw, credentials=self.credentials, keep_body=self._same_errors)
 
     def reply(self, raw: bytes) -> Reply:
         """Reads an unstreamed 200. Raises UpstreamError if it is no answer after all."""
         try:
-            return self._reply(raw)
+            return self._reply(self.credentials.out_of_answer(raw))
         except Reported as reported:
             raise self.error(None, encode(reported.body)) from None
 
@@ -99,6 +102,7 @@ class ChatCall(Call):
         self._upstream = upstream
         self._audience = audience
         self._translated = target.translated
+        self._framing = EventStream if target.deployment.platform == "bedrock" else Splitter
         self.changes.update(sorted(target.changes.items()))
 
     def _reply(self, raw: bytes) -> Reply:
@@ -122,4 +126,11 @@ class ChatCall(Call):
     def relay(self) -> Relay:
         reader = self._upstream.reader(self._audience)
         writer = self._client.writer(self._audience, reader.answer) if self._translated else None
-        return Relay(reader, writer, self.input_tokens, lambda raw: self.error(None, raw))
+        return Relay(
+            self._framing(),
+            reader,
+            writer,
+            self.input_tokens,
+            lambda raw: self.error(None, raw),
+            self.credentials,
+        )

@@ -6,6 +6,8 @@ from msgspec.structs import replace
 
 from turnout.domain.errors import Refused
 from turnout.domain.events import Usage
+from turnout_gateway.dialects.bedrock import EventStream
+from turnout_gateway.dialects.credentials import Credentials
 from turnout_gateway.dialects.dialect import StreamReader, StreamWriter, inexpressible, too_long
 from turnout_gateway.dialects.errors import BadAnswer, Reported, UpstreamError
 from turnout_gateway.dialects.fields import decode_answer, encode
@@ -14,6 +16,8 @@ from turnout_gateway.dialects.sse import Event, Splitter
 from turnout_gateway.dialects.transcript import Transcript
 
 MAX_HELD_BYTES = 4 << 20
+_KEEP_ALIVES = (None, "ping", "keepalive", "keep_alive", "heartbeat", "response.in_progress")
+"""The types of events that, without content, show only that the connection is open."""
 
 
 class Relay:
@@ -25,19 +29,24 @@ class Relay:
 
     def __init__(
         self,
+        splitter: Splitter | EventStream,
         reader: StreamReader,
         writer: StreamWriter | None,
         input_tokens: int,
         read_error: Callable[[bytes], UpstreamError],
+        credentials: Credentials,
     ) -> None:
         self.started = False
         self.ended = False
+        self.progress = 0
+        """Rises with each event that shows the model at work."""
         self.error: Refused | None = None
         self._reader = reader
         self._writer = writer
         self._input_tokens = input_tokens
         self._read_error = read_error
-        self._splitter = Splitter()
+        self._credentials = credentials
+        self._splitter = splitter
         self._transcript = Transcript()
         self._out = bytearray()
 
@@ -51,6 +60,11 @@ class Relay:
         return replace(
             so_far, output_tokens=max(so_far.output_tokens, self._transcript.tokens), estimated=True
         )
+
+    @property
+    def is_counted(self) -> bool:
+        """Whether the provider has reported any usage."""
+        return self._reader.answer.usage is not None
 
     @property
     def parts(self) -> list[Part]:
@@ -113,7 +127,9 @@ class Relay:
             raise self._read_error(event.data)
         else:
             payload = decode_answer(event.data)
-            for delta in reader.read(payload):
+            deltas = reader.read(payload)
+            self.progress += bool(deltas) or payload.get("type") not in _KEEP_ALIVES
+            for delta in deltas:
                 self._add(delta)
             if self._writer is None:
                 self._out += reader.forward(event, payload)
@@ -177,7 +193,7 @@ class Relay:
     def _flush(self) -> bytes:
         if not self.started:
             return b""
-        out = bytes(self._out)
+        out = self._credentials.out_of_answer(bytes(self._out))
         self._out.clear()
         return out
 

@@ -3,8 +3,8 @@
 import secrets
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Mapping
-from functools import partial
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import cached_property, partial
 
 import msgspec
 from msgspec.structs import replace
@@ -13,6 +13,7 @@ from turnout.config.model import Deployment, Model
 from turnout.domain.errors import Refused
 from turnout.domain.facts import Ask
 from turnout.domain.prices import LEAST_CACHED_TOKENS
+from turnout_gateway.dialects.address import ANTHROPIC_HEADERS
 from turnout_gateway.dialects.ask import ask_of
 from turnout_gateway.dialects.call import Call, ChatCall
 from turnout_gateway.dialects.chat import CHAT
@@ -20,18 +21,21 @@ from turnout_gateway.dialects.chat.luggage import DETAILS, REASONING_FIELDS
 from turnout_gateway.dialects.dialect import Audience
 from turnout_gateway.dialects.errors import Json, Untranslatable
 from turnout_gateway.dialects.fields import Fields, as_object, decode_body, encode
-from turnout_gateway.dialects.marks import Marker, mark_of, may_hold_marks, token_of
+from turnout_gateway.dialects.form import ToolCall
+from turnout_gateway.dialects.marks import Marker, makers_among, mark_of, may_hold_marks, token_of
 from turnout_gateway.dialects.messages import MESSAGES
-from turnout_gateway.dialects.params import with_params
+from turnout_gateway.dialects.params import with_params, with_reasoning
+from turnout_gateway.dialects.platforms import for_platform
 from turnout_gateway.dialects.responses import RESPONSES
 from turnout_gateway.dialects.responses.memory import Memory
+from turnout_gateway.dialects.shapes import shape_of
 from turnout_gateway.dialects.target import Target
 
 DIALECTS = {dialect.name: dialect for dialect in (CHAT, RESPONSES, MESSAGES)}
 MAX_MODEL_NAME_CHARS = 256
 
 _API_NAMES = {"chat": "chat completions", "responses": "Responses", "messages": "Anthropic Messages"}
-_OWN_HEADERS = {"messages": ("anthropic-version", "anthropic-beta")}
+_OWN_HEADERS = {"messages": ANTHROPIC_HEADERS}
 _split_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
@@ -60,12 +64,34 @@ class Request(ABC):
     @abstractmethod
     def _call(self, model: Model, deployment: Deployment, api_key: str | None, stream: bool) -> Call: ...
 
+    @cached_property
+    def shape(self) -> str:
+        """A hash that requests share if they differ only in what they say."""
+        return self.dialect
+
+    @property
+    def refers_to_state(self) -> bool:
+        """Whether it continues something that a provider has stored, which no other model has."""
+        return False
+
+    def _homes(self, model: Model) -> Sequence[Deployment]:
+        """Those of its deployments that may hold the state that this refers to."""
+        return model.deployments
+
+    def latest_at(self, model: Model) -> Sequence[Deployment]:
+        """The deployment at which `model` last called a tool in this conversation, if it has."""
+        return ()
+
+    def deployments(self, model: Model) -> list[Deployment]:
+        """Those of `model` that can take this."""
+        return [each for each in self._homes(model) if not self._obstacle(model, each)]
+
     def obstacle(self, model: Model) -> str | None:
-        """Why some deployment of `model` cannot take this. It may quote a field's name, never its value."""
-        for deployment in model.deployments:
-            if why := self._obstacle(model, deployment):
-                return why
-        return None
+        """Why no deployment of `model` can take this. It may quote a field's name, never its value."""
+        for deployment in self._homes(model):
+            if not (why := self._obstacle(model, deployment)):
+                break
+        return why
 
     def obstacles(self, models: Iterable[Model]) -> dict[str, str]:
         return {model.name: why for model in models if (why := self.obstacle(model))}
@@ -78,12 +104,11 @@ class Request(ABC):
         deployment: Deployment | None = None,
         stream: bool | None = None,
     ) -> Call:
-        """By default it goes to the model's first deployment, and is streamed as the client asked."""
-        if why := self.obstacle(model):
+        """By default it goes to the first deployment that can take it, streamed as the client asked."""
+        if why := self._obstacle(model, deployment) if deployment else self.obstacle(model):
             raise Refused(f"Model {model.name!r} cannot take this request: {why}.", code="untranslatable")
-        return self._call(
-            model, deployment or model.deployments[0], api_key, self.stream if stream is None else stream
-        )
+        deployment = deployment or self.deployments(model)[0]
+        return self._call(model, deployment, api_key, self.stream if stream is None else stream)
 
     def _verbatim(self) -> Json:
         """The top-level fields, each still in the client's own bytes."""
@@ -125,6 +150,22 @@ class ChatRequest(Request):
         self._unsent: dict[str, tuple[Target, Json]] = {}
         """Translations that the search for obstacles has already made."""
 
+    @cached_property
+    def shape(self) -> str:
+        return shape_of(self.dialect, self.body, self.prompt, self.ask)
+
+    @property
+    def refers_to_state(self) -> bool:
+        return self.ask.stored_history or any(self.prompt.state)
+
+    def _homes(self, model: Model) -> Sequence[Deployment]:
+        state = self.prompt.state
+        return (state and makers_among(model.deployments, reversed(state))) or model.deployments
+
+    def latest_at(self, model: Model) -> Sequence[Deployment]:
+        calls = (call.id for turn in reversed(self.prompt.turns) for call in turn.having(ToolCall))
+        return makers_among(model.deployments, calls)
+
     def _is_translated_for(self, deployment: Deployment) -> bool:
         return deployment.api != self.dialect or (deployment.quirks.rewrite and not self.prompt.native)
 
@@ -159,9 +200,11 @@ class ChatRequest(Request):
         elif deployment.api == "chat" and "stream_options" not in deployment.quirks.drop:
             options = {} if target.translated else as_object(self.body.get("stream_options"))
             body["stream_options"] = {**options, "include_usage": True}
+        body = with_params(body, model.params, deployment.api)
+        body, headers = for_platform(body, {} if target.translated else self._headers, target)
         call = ChatCall(
             api_key,
-            encode(with_params(body, model.params)),
+            encode(body),
             stream=stream,
             input_tokens=self.ask.input_tokens,
             client=self._dialect,
@@ -169,14 +212,13 @@ class ChatRequest(Request):
             audience=self._audience(target),
             target=target,
         )
-        if not target.translated:
-            call.headers.update(self._headers)
+        call.headers.update(headers)
         return call
 
     def _audience(self, target: Target) -> Audience:
         prompt, memory = self.prompt, self._memory
         marker = Marker(
-            mark_of(target.model.name), token_of(self.episode), self.trace_id, self._dialect.max_id_chars
+            mark_of(target.deployment), token_of(self.episode), self.trace_id, self._dialect.max_id_chars
         )
         # Most chat clients leave reasoning out of the history that they send back.
         is_lost = prompt.hides_reasoning or (self.dialect == "chat" and target.quirks.demands_reasoning)
@@ -230,4 +272,5 @@ class ChatRequest(Request):
         is_worth_it = goes_on and ask.input_tokens >= LEAST_CACHED_TOKENS
         if is_worth_it and target.needs_markers and not prompt.has_markers:
             target.wants_markers, target.changes["cache_control"] = True, "added"
+        body = with_reasoning(body, target.model.params, target.deployment.api)
         return DIALECTS[target.deployment.api].fit(target.without(body, target.quirks.drop), target)
