@@ -13,6 +13,7 @@ from turnout.config.rules import Condition, Rule
 from turnout.domain.ids import DEFAULT_APPLICATION
 from turnout.routing.pins import reach_of
 from turnout.rules.in_force import lineage_of
+from turnout_cli.check_prices import price_warnings
 
 SHOWN_NAMES = 8
 _MEANT_AS_NO_TEXT = re.compile(r"-?[\d.,]*\d|true|false|yes|no|on|off", re.IGNORECASE)
@@ -31,12 +32,13 @@ class ApplicationNotes(NamedTuple):
 def application_notes(config: Config, application: Application) -> ApplicationNotes:
     by_id = {rule.id: rule for rule in config.rules}
     rules = [rule for rule in config.rules if _may_match(lineage_of(rule, by_id) or [], application.name)]
+    priced = [each for each in config.catalog.values() if each.embeds or each.name in application.models]
     return ApplicationNotes(
         name=application.name,
         baseline=application.baseline,
         models=list(application.models),
         notes=list(_baseline_causes(application, rules)),
-        warnings=list(_warnings(application, rules)),
+        warnings=[*_warnings(application, rules), *(text for m in priced for text in price_warnings(m))],
     )
 
 

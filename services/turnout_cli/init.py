@@ -28,5 +28,5 @@ def init(
         "most at first. See `audit` in config.yaml."
     )
     config = quote(str(folder / "config.yaml"))
-    typer.echo(f"\nList your models in {folder / 'models.yaml'}, then run:")
+    typer.echo(f"\nList your models and their keys' variables in {folder / 'models.yaml'}, then run:")
     typer.echo(f"  turnout check --config {config} --probe\n  turnout serve --config {config}")

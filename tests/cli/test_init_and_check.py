@@ -33,9 +33,12 @@ def test_the_starters_commented_examples_are_valid(tmp_path):
     turnout("init", folder=tmp_path)
     path = tmp_path / "config.yaml"
     path.write_text(re.sub(r"(?m)^( *)# (?= *(?:[\w\"*-]+:(?: |$)|- ))", r"\1", path.read_text()))
+    models = tmp_path / "models.yaml"
+    models.write_text(re.sub(r"(?m)^( +)# (?= *(?:\w+: |- ))", r"\1", models.read_text()))
     names = ("TURNOUT_ADMIN_TOKEN", "MY_APP_KEY", "SUPPORT_KEY", "TURNOUT_SECRET")
     config = load_config(path, {name: name.lower() for name in names})
     assert list(config.applications) == ["default", "support"]
+    assert len(config.catalog) == 5
     assert config.settings.routing.aliases["claude-*"] == "auto:support"
     assert [key.application for key in config.settings.auth.api_keys] == [None, "support"]
 
@@ -47,6 +50,7 @@ def test_the_json_describes_default_at_its_top_and_lists_every_application(tmp_p
     )
     report = json.loads(turnout("check", "--json", folder=tmp_path).stdout)
     default, batch = report.pop("applications")
+    assert [each["price_as"] for each in report.pop("prices")] == ["openai/gpt-6-luna", "openai/gpt-6.2-sol"]
     top = {"valid": True, "baseline": "large", "models": ["small", "large"], "rules": 0}
     assert report == {**top, "notes": default["notes"]}
     assert batch == {
@@ -54,8 +58,23 @@ def test_the_json_describes_default_at_its_top_and_lists_every_application(tmp_p
         "baseline": "small",
         "models": ["small"],
         "notes": ["No model is cheaper than the baseline, so there is nothing to save. Add one."],
-        "warnings": [],
+        "warnings": ["small is at a provider that needs a key. Name its variable in api_key_env."],
     }
+
+
+def test_each_price_is_shown_with_its_source_and_one_far_from_the_tables_is_warned_of(tmp_path):
+    (tmp_path / "config.yaml").touch()
+    at = "endpoint: 'https://api.openai.com/v1', headers: {authorization: unused}"
+    (tmp_path / "models.yaml").write_text(
+        f"- {{name: gpt-4o-mini, {at}}}\n"
+        f"- {{name: gpt-4o, {at}, cost_per_1k_input: 2.5, cost_per_1k_output: 0.009}}"
+    )
+    said = turnout("check", folder=tmp_path).stdout
+    assert "gpt-4o-mini: input 0.00015, output 0.0006, cached 0.000075," in said
+    assert "(the table's openai/gpt-4o-mini; context 128,000)" in said
+    assert "gpt-4o: input 2.5, output 0.009, cached 2.5, cache write 2.5 (written)" in said
+    assert "far from the table's for openai/gpt-4o: input is 2.5, not 0.0025. " in said
+    assert "leave out what openai/gpt-4o charges for cached input" in said
 
 
 def test_a_missing_key_is_one_line_and_a_failure(tmp_path):

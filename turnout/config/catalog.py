@@ -41,6 +41,8 @@ class ModelEntry(DeploymentKeys):
 
     name: Name
     deployments: Annotated[tuple[DeploymentEntry, ...], Field(min_length=1, max_length=MAX_DEPLOYMENTS)] = ()
+    fallbacks: Names = ()
+    """The models to try next, for a request that names this one."""
     capabilities: Names = ()
     supports: Names = ()
     latency_p95_ms: Annotated[float, Field(ge=0)] | None = None
@@ -95,18 +97,21 @@ class ModelEntry(DeploymentKeys):
         capabilities = frozenset(map(label_key, self.capabilities))
         found = filter(None, map(_LONG_CONTEXT.fullmatch, capabilities))
         sizes = [int(size[1]) * (1000 if size[2] == "k" else 1_000_000) for size in found]
+        deployments = self._deployments()
+        listed = filter(None, (each.listing and each.listing.context_tokens for each in deployments))
         return Model(
             name=self.name,
             upstream_model=self.upstream_model or self.name,
             params=self.params,
+            fallbacks=self.fallbacks,
             capability_keys=capabilities,
             support_keys=frozenset(map(_feature, self.supports)),
-            window_tokens=self.context_tokens or max(sizes, default=None),
+            window_tokens=self.context_tokens or max(sizes, default=None) or min(listed, default=None),
             max_output_tokens=self.max_output_tokens,
             reasoning_strength=self.reasoning_strength,
             knowledge_breadth=self.knowledge_breadth,
             latency_p95_ms=self.latency_p95_ms,
-            deployments=self._deployments(),
+            deployments=deployments,
         )
 
     def _deployments(self) -> tuple[Deployment, ...]:

@@ -29,7 +29,7 @@ class DeploymentKeys(PriceKeys):
     """What a deployment may set. Written on a model, each holds for the deployments that do not set it."""
 
     endpoint: str | None = None
-    declared_api: Api | None = Field(None, alias="api")
+    declared_api: Api | None = Field(default=None, alias="api")
     upstream_model: str | None = None
     auth: Auth = "key"
     """How the provider is shown who calls: by the key in `api_key_env`, or by a cloud's own credentials."""

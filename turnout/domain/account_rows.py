@@ -26,6 +26,8 @@ class Spend(NamedTuple):
     cost_nano: int = 0
     input_tokens: int = 0
     output_tokens: int = 0
+    estimated_nano: int = 0
+    """The part of the cost that is of calls marked as estimated."""
 
 
 class Calls(NamedTuple):

@@ -125,15 +125,41 @@ class RequestEvent(Event, frozen=True, kw_only=True, tag="request"):
     forecast: Forecast = Forecast()
 
 
-class Usage(Record, frozen=True, kw_only=True):
+class Tokens(Record, frozen=True, kw_only=True):
     input_tokens: int = 0
     """All of the prompt, with what was read from the provider's cache or written to it."""
     cached_tokens: int = 0
     cache_write_tokens: int = 0
+    long_cache_write_tokens: int = 0
+    """Those of `cache_write_tokens` that are kept for the longer of the provider's two lifetimes."""
+    audio_input_tokens: int = 0
     output_tokens: int = 0
-    """All of the answer, with its reasoning."""
+    """All of the answer, with its reasoning and its audio."""
     reasoning_tokens: int = 0
+    audio_output_tokens: int = 0
+
+
+class Iteration(Tokens, frozen=True, kw_only=True):
+    """One of several passes that a provider made within a call, and bills as a prompt of its own."""
+
+    model: str = ""
+    """The provider's name for the model that made it, if that is not the one that was called."""
+
+
+class Usage(Tokens, frozen=True, kw_only=True):
+    iterations: tuple[Iteration, ...] = ()
+    """If there are any, the token counts are their sums."""
+    web_searches: int = 0
+    file_searches: int = 0
+    other_tool_calls: int = 0
+    """Of the provider's own tools that are billed by measures that it does not report."""
+    service_tier: str = ""
+    """Such as `priority` or `flex`. Empty for the standard one."""
+    us_only: bool = False
+    """Whether the provider kept the call in the United States, which Anthropic charges more for."""
+    reported_cost_usd: float | None = None
     estimated: bool = False
+    """Whether a count, or the price of something that was counted, is a guess."""
 
 
 class Attempt(Record, frozen=True, kw_only=True):

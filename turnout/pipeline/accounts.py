@@ -38,7 +38,8 @@ def accounts(outcome: Outcome) -> Counts:
     for attempt in response.attempts:
         nano, usage, failed = nano_usd(attempt.cost_usd), attempt.usage, int(attempt.status == "error")
         cost_nano += nano
-        call = row(Spend(1, nano, usage.input_tokens, usage.output_tokens), request.key_name, attempt.model)
+        spend = Spend(1, nano, usage.input_tokens, usage.output_tokens, nano * usage.estimated)
+        call = row(spend, request.key_name, attempt.model)
         call |= row(Calls(1, failed, nano), attempt.model, attempt.purpose)
         call |= row(DeploymentSpend(1, failed, nano), attempt.model, attempt.deployment)
         if attempt.purpose != "answer":

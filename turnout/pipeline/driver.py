@@ -102,6 +102,7 @@ def require_sane(event: TraceEvent) -> None:
         calls: list[ResponseEvent | Attempt] = [event, *event.attempts]
         for call in calls:
             amounts += [(call.cost_usd, MAX_COST_USD), (call.latency_ms, MAX_COUNT)]
-            amounts += [(count, MAX_COUNT) for count in msgspec.structs.astuple(call.usage)]
+            counts = (each for each in msgspec.structs.astuple(call.usage) if isinstance(each, int | float))
+            amounts += [(count, MAX_COUNT) for count in counts]
     if not all(0 <= amount <= limit for amount, limit in amounts):
         raise Refused("a cost or a count is negative or impossibly large", code="invalid_event")

@@ -16,7 +16,10 @@ from turnout.reports.page import Block, Bullets, Heading, Table, dollars, printa
 from turnout.reports.period import Gaps, Period, title
 from turnout.reports.scope import Scope
 
-_COLUMNS = ("day", "key", "model", "calls", "input_tokens", "output_tokens", "cost_usd", "gap", "application")
+_COLUMNS = (
+    *("day", "key", "model", "calls", "input_tokens", "output_tokens", "cost_usd", "gap", "application"),
+    "estimated_usd",
+)
 _FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
 
 
@@ -30,6 +33,8 @@ class Entry(msgspec.Struct, frozen=True):
     output_tokens: int
     cost_usd: float
     application: str
+    estimated_usd: float = 0.0
+    """The part of the cost that is of calls whose tokens or prices were not all known."""
 
 
 class ApplicationGaps(msgspec.Struct, frozen=True):
@@ -47,6 +52,7 @@ class Ledger(msgspec.Struct, frozen=True, kw_only=True):
     """With the known cost of the gaps."""
     audit_usd: float
     """The part of the total that audits' second answers and verdicts make up."""
+    estimated_usd: float
     entries: list[Entry]
     gaps: dict[date, Gaps]
     application_gaps: list[ApplicationGaps]
@@ -68,6 +74,7 @@ def ledger(scope: Scope, first: date, last: date) -> Ledger:
                 row.output_tokens,
                 row.cost_nano / NANO,
                 name,
+                row.estimated_nano / NANO,
             )
             for (key_name, model), row in grouped(totals.accounts, Spend, lambda *labels: labels).items()
         ]
@@ -82,6 +89,7 @@ def ledger(scope: Scope, first: date, last: date) -> Ledger:
         last_day=last,
         total_usd=round(sum(costs_usd, 0.0), 9),
         audit_usd=audit_spend_nano(period.accounts) / NANO,
+        estimated_usd=round(sum((entry.estimated_usd for entry in entries), 0.0), 9),
         entries=entries,
         gaps={day: Gaps.of(rows) for day, rows in joins.items()},
         application_gaps=application_gaps,
@@ -101,7 +109,8 @@ def ledger_page(book: Ledger) -> Iterator[Block]:
                     entry.key or "(no key)",
                     entry.model,
                     *(f"{count:,}" for count in (entry.calls, entry.input_tokens, entry.output_tokens)),
-                    dollars(entry.cost_usd),
+                    dollars(entry.cost_usd)
+                    + (f" ({dollars(entry.estimated_usd)} estimated)" if entry.estimated_usd else ""),
                 ]
                 for entry in book.entries
             ],
@@ -110,6 +119,11 @@ def ledger_page(book: Ledger) -> Iterator[Block]:
     yield f"Total: {dollars(book.total_usd)}." if book.entries or book.gaps else nothing
     if book.audit_usd:
         yield f"Of that, audits cost {dollars(book.audit_usd)}."
+    if book.estimated_usd:
+        yield (
+            f"{dollars(book.estimated_usd)} of the total is estimated: calls that timed out, were cut off or "
+            "reported no usage, or that used something with no known price."
+        )
     if book.gaps:
         yield Heading("Gaps")
         yield Bullets(
@@ -134,6 +148,7 @@ def ledger_csv(book: Ledger) -> str:
             f"{e.cost_usd:.9f}",
             "",
             _cell(e.application),
+            f"{e.estimated_usd:.9f}",
         ]
         for e in book.entries
     ]
@@ -148,6 +163,7 @@ def ledger_csv(book: Ledger) -> str:
             f"{each.gaps.cost_usd:.9f}",
             each.gaps.described(),
             _cell(each.application),
+            f"{0:.9f}",
         ]
         for each in book.application_gaps
     ]

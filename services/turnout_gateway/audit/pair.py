@@ -6,7 +6,7 @@ from typing import Literal
 from msgspec.structs import replace
 
 from turnout.domain.events import Attempt, Comparison, ResponseEvent, Usage
-from turnout.domain.prices import as_on_the_baseline
+from turnout.domain.prices import as_on_the_baseline, with_cached
 from turnout.policy.chances import Policy
 from turnout.routing.draw import draw
 from turnout.state.shared import SharedState
@@ -104,11 +104,11 @@ class Pair:
         first = as_on_the_baseline(served.event, served.response.model, served.response.usage)
         cached = min(first.cached_tokens, usage.input_tokens)
         written = min(first.cache_write_tokens, usage.input_tokens - cached)
-        alike = replace(usage, cached_tokens=cached, cache_write_tokens=written)
+        alike = with_cached(replace(usage, cache_write_tokens=written), cached)
         return application.models[application.baseline].prices.cost_usd(alike)
 
     def _is_refusal(self, call: ModelCall) -> bool:
-        """An error that a client would have got too, with no fallback. An outage says nothing of quality."""
+        """A refusal counts against the model, as it does when a client meets it. An outage does not."""
         return call.fault == "caller" and not (self._has_own_limit and "_tokens" in str(call.error))
 
     def _is_unlike_live_traffic(self, call: ModelCall, asks_candidate: bool) -> bool:
@@ -157,7 +157,7 @@ class Pair:
         served, record, field_used = self.served, allowance.record, allowance.record.limit_field
         body, headers = limited_body(request, allowance), served.headers if purpose == "shadow" else {}
         limited = ChatRequest(request.dialect, body, served.config.catalog, headers, request.model)
-        call = self.providers.upstream.prepare(limited, allowance.model, purpose)
+        call = self.providers.prepare(limited, allowance.model, purpose, served.event.conversation)
         await self.providers.call_aside(call, served.application, self.attempts, timeout_sec)
         if (
             call.fault == "caller"

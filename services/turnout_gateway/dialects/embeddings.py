@@ -9,6 +9,7 @@ from turnout.domain.errors import Refused
 from turnout.domain.events import Usage
 from turnout.domain.facts import Ask
 from turnout_gateway.dialects.call import Call, Reply
+from turnout_gateway.dialects.charges import reported_cost_usd
 from turnout_gateway.dialects.errors import BadAnswer
 from turnout_gateway.dialects.fields import Fields, as_count, as_object, decode_answer, encode
 from turnout_gateway.dialects.form import Answer
@@ -33,7 +34,8 @@ class EmbeddingsCall(Call):
             raise BadAnswer("it has no `data`") from None
         counts = as_object(vectors.usage)
         tokens = as_count(counts.get("prompt_tokens")) or as_count(counts.get("total_tokens"))
-        usage = Usage(input_tokens=tokens or self.input_tokens, estimated=not tokens)
+        usd = reported_cost_usd(counts)
+        usage = Usage(input_tokens=tokens or self.input_tokens, reported_cost_usd=usd, estimated=not tokens)
         return Reply(raw, usage, Answer(), None)
 
 
@@ -50,7 +52,9 @@ class EmbeddingsRequest(Request):
         return "the Anthropic Messages API has no embeddings" if deployment.api == "messages" else None
 
     def _call(self, model: Model, deployment: Deployment, api_key: str | None, stream: bool) -> Call:
-        body = encode(with_params(self._verbatim() | {"model": deployment.upstream_model}, model.params))
+        body = encode(
+            with_params(self._verbatim() | {"model": deployment.upstream_model}, model.params, "embeddings")
+        )
         return EmbeddingsCall(deployment, api_key, body, "embeddings", "embeddings", self.ask.input_tokens)
 
 

@@ -1,6 +1,7 @@
 """What OpenAI's two APIs, chat completions and Responses, have in common."""
 
 from turnout.domain.events import Usage
+from turnout_gateway.dialects.charges import reported_cost_usd, service_tier_in
 from turnout_gateway.dialects.errors import Json
 from turnout_gateway.dialects.fields import Fields, as_count, as_object, without_nulls
 from turnout_gateway.dialects.form import Format, Prompt, Role, Text, Tool, ToolResult, text_of
@@ -148,8 +149,9 @@ def result_text(result: ToolResult) -> str:
     return f"Error: {text}" if result.failed else text
 
 
-def read_usage(value: object, input_name: str, output_name: str) -> Usage | None:
-    counts = as_object(value)
+def read_usage(answer: Json, input_name: str, output_name: str, service_tier: str = "") -> Usage | None:
+    """`service_tier` is what an earlier part of the stream said."""
+    counts = as_object(answer.get("usage"))
     input_tokens = as_count(counts.get(f"{input_name}_tokens"))
     output_tokens = as_count(counts.get(f"{output_name}_tokens"))
     if not (input_tokens or output_tokens):
@@ -157,16 +159,21 @@ def read_usage(value: object, input_name: str, output_name: str) -> Usage | None
     if input_tokens:
         # Some providers leave reasoning out of the output, yet bill it and count it in the total.
         output_tokens = max(output_tokens, as_count(counts.get("total_tokens")) - input_tokens)
-    cache = as_object(counts.get(f"{input_name}_tokens_details"))
-    cached_tokens = as_count(cache.get("cached_tokens") or counts.get("prompt_cache_hit_tokens"))
+    read = as_object(counts.get(f"{input_name}_tokens_details"))
+    written = as_object(counts.get(f"{output_name}_tokens_details"))
+    cached_tokens = as_count(read.get("cached_tokens") or counts.get("prompt_cache_hit_tokens"))
+    by_lifetime = as_object(read.get("cache_write_tokens_details"))
     return Usage(
         input_tokens=input_tokens,
         cached_tokens=min(cached_tokens, input_tokens),
-        cache_write_tokens=min(as_count(cache.get("cache_write_tokens")), input_tokens),
+        cache_write_tokens=min(as_count(read.get("cache_write_tokens")), input_tokens),
+        long_cache_write_tokens=as_count(by_lifetime.get("ttl_12h_tokens")),
+        audio_input_tokens=as_count(read.get("audio_tokens")),
         output_tokens=output_tokens,
-        reasoning_tokens=as_count(
-            as_object(counts.get(f"{output_name}_tokens_details")).get("reasoning_tokens")
-        ),
+        reasoning_tokens=as_count(written.get("reasoning_tokens")),
+        audio_output_tokens=as_count(written.get("audio_tokens")),
+        service_tier=service_tier_in(answer) if answer.get("service_tier") else service_tier,
+        reported_cost_usd=reported_cost_usd(counts),
     )
 
 

@@ -11,9 +11,11 @@ import msgspec
 
 from turnout.config.model import Deployment, Model
 from turnout_gateway.dialects import Request, parse_request
+from turnout_gateway.providers.mending import mended_for
 from turnout_gateway.providers.upstream import ModelCall, Upstream
 
 PROBE_TIMEOUT_SEC = 60
+PROBE_TOKENS = 16
 
 _COLOURS = {"green": (0, 160, 0), "yellow": (255, 255, 0)}
 _ANSWER = {
@@ -41,18 +43,21 @@ Verdict = Literal["ok", "failed", "note"]
 
 class Finding(NamedTuple):
     model: str
+    deployment: str
     check: str
     verdict: Verdict
     detail: str
     cost_usd: float
 
 
-def probe_request(model: Model, content: object = "Say OK.", tokens: int = 16, **fields: Any) -> Request:
+def probe_request(
+    model: Model, content: object = "Say OK.", tokens: int | None = PROBE_TOKENS, **fields: Any
+) -> Request:
     """The least that can be asked of `model`, with any further chat-completions `fields`."""
     if model.embeds:
         return parse_request("embeddings", msgspec.json.encode({"model": model.name, "input": "OK"}), ())
-    messages, limit = [{"role": "user", "content": content}], min(tokens, model.max_output_tokens or tokens)
-    body = {"model": model.name, "messages": messages, "max_tokens": limit, **fields}
+    limit = {"max_tokens": model.output_tokens(tokens)} if tokens else {}
+    body = {"model": model.name, "messages": [{"role": "user", "content": content}], **limit, **fields}
     return parse_request("chat", msgspec.json.encode(body), ())
 
 
@@ -66,14 +71,16 @@ async def examine(upstream: Upstream, model: Model, *, is_baseline: bool) -> Asy
 async def _examine(
     upstream: Upstream, model: Model, deployment: Deployment, is_baseline: bool
 ) -> AsyncIterator[Finding]:
-    async def ask(**fields: Any) -> ModelCall:
-        request = probe_request(model, **fields)
+    takes_limits = True
+
+    async def ask(tokens: int = PROBE_TOKENS, **fields: Any) -> ModelCall:
+        request = probe_request(model, tokens=tokens if takes_limits else None, **fields)
         call = upstream.prepare(request, model, "probe", deployment=deployment, stream=request.stream)
         await upstream.send(call, timeout_sec=PROBE_TIMEOUT_SEC)
         return call
 
     def finding(check: str, call: ModelCall, verdict: Verdict, detail: str) -> Finding:
-        return Finding(model.name, check, verdict, detail, call.attempt.cost_usd)
+        return Finding(model.name, deployment.name, check, verdict, detail, call.attempt.cost_usd)
 
     call = await ask()
     if call.fault == "caller" and deployment.api == "chat" and not deployment.max_tokens_field:
@@ -81,30 +88,47 @@ async def _examine(
         if (respelt := await ask()).status == "ok":
             yield finding("max_tokens", call, "failed", "set max_tokens_field: max_completion_tokens")
             call = respelt
+    if call.fault == "caller":  # a model that thinks may need more room than a probe gives
+        takes_limits = False
+        call = await ask()
     yield finding("answer", call, *_of_answer(call))
     if call.status != "ok" or model.embeds:
         return
     call = await ask(stream=True)
+    if mended := mended_for(call):
+        deployment = mended
+        call = await ask(stream=True)
     yield finding("stream", call, *_of_answer(call))
     for feature, fields in _FEATURES.items():
         call = await ask(tokens=512, **fields)
-        works = call.reply is not None and not call.reply.flaw()
+        if call.fault == "caller" and "tool_choice" in fields:  # some models cannot be forced to call one
+            call = await ask(tokens=512, **fields | {"tool_choice": "auto"})
+        reply = call.reply
+        works = (
+            reply is not None
+            and not reply.flaw()
+            and ("tools" not in fields or bool(reply.answer.tool_calls))
+        )
         yield finding(feature, call, *_of_feature(call, works, feature in model.support_keys, is_baseline))
     # A server may drop an image in silence, so the model must tell two images apart.
     looks = [await ask(tokens=512, content=_colour_question(rgb)) for rgb in _COLOURS.values()]
     said = [[name for name in _COLOURS if look.reply and name in look.reply.text.lower()] for look in looks]
     sees = said == [[name] for name in _COLOURS]
     verdict = _of_feature(looks[-1], sees, "vision" in model.support_keys, is_baseline)
-    yield Finding(model.name, "vision", *verdict, sum(look.attempt.cost_usd for look in looks))
+    yield Finding(
+        model.name, deployment.name, "vision", *verdict, sum(look.attempt.cost_usd for look in looks)
+    )
     for feature in sorted(model.support_keys - {*_FEATURES, "vision"}):
-        yield Finding(model.name, feature, "note", "listed, but there is no probe for it", 0.0)
+        yield Finding(
+            model.name, deployment.name, feature, "note", "listed, but there is no probe for it", 0.0
+        )
 
 
 def _of_answer(call: ModelCall) -> tuple[Verdict, str]:
     if call.status != "ok":
         return "failed", _why(call)
     if call.attempt.usage.estimated:
-        return "note", "it reports no usage, so its cost will be estimated"
+        return "note", "it reports no usage, or some that has no price, so its cost will be estimated"
     return "ok", f"{call.attempt.latency_ms} ms"
 
 

@@ -4,16 +4,21 @@ import asyncio
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
+from msgspec.structs import replace
+
 from turnout.domain.events import Usage
 from turnout.routing.budgets import Budget, Budgets
 from turnout.state.shared import SharedState
 from turnout.state.spending import Payer
+from turnout_gateway.dialects.fields import as_count
 from turnout_gateway.dialects.params import output_limit_tokens
 from turnout_gateway.providers.failures import TryLater
 from turnout_gateway.providers.upstream import ModelCall
 
 OPEN_ENDED_OUTPUT_TOKENS = 4096
 """What is reserved when neither the request nor the model limits the answer."""
+UNDERCOUNT = 1.25
+"""A prompt may have this many times the tokens that it seems to, and so reach the price of a long one."""
 LONGEST_WAIT_SEC = 30
 RECHECK_SEC = 1
 
@@ -56,9 +61,17 @@ class Spending:
 
 def _cost_range(call: ModelCall) -> tuple[float, float]:
     """What the prompt costs, and what it costs with the longest answer."""
-    request, ask, prices = call.request, call.request.ask, call.deployment.prices
+    request, ask, prices = call.request, call.request.ask, call.prices
     limit = output_limit_tokens(ask.max_output_tokens, call.model, call.deployment.api)
     output_tokens = limit or call.model.max_output_tokens or OPEN_ENDED_OUTPUT_TOKENS
-    answers = 0 if request.dialect == "embeddings" else request.answers
-    longest = Usage(input_tokens=ask.input_tokens, output_tokens=output_tokens * answers)
-    return prices.cost_usd(Usage(input_tokens=ask.input_tokens)), prices.cost_usd(longest)
+    answers = (
+        0 if request.dialect == "embeddings" else as_count(call.model.params.get("n")) or request.answers
+    )
+    prompt = Usage(input_tokens=ask.input_tokens, service_tier=call.service_tier)
+    near = [above + 1 for above in prices.long_prompts if above < ask.input_tokens * UNDERCOUNT]
+    longest = replace(
+        prompt, input_tokens=max([ask.input_tokens, *near]), output_tokens=output_tokens * answers
+    )
+    # A provider may answer in the standard tier, though a cheaper one was asked for.
+    most_usd = max(prices.cost_usd(longest), prices.cost_usd(replace(longest, service_tier="")))
+    return prices.cost_usd(prompt), most_usd

@@ -13,13 +13,14 @@ from turnout.config.load import Config
 from turnout.domain.errors import Refused
 from turnout.domain.events import Attempt, ResponseEvent, Status, Usage
 from turnout.domain.facts import Caller
-from turnout.domain.ids import DEFAULT_APPLICATION
-from turnout.domain.prices import as_on_the_baseline
+from turnout.domain.ids import DEFAULT_APPLICATION, trace_parts
+from turnout.domain.prices import Prices, as_on_the_baseline
 from turnout.pipeline.transport import Transport
 from turnout.routing.decision import Decision
 from turnout_gateway.audit.auditor import Auditor
 from turnout_gateway.audit.served import Served
 from turnout_gateway.dialects import Request
+from turnout_gateway.dialects.charges import service_tier_in
 from turnout_gateway.providers.upstream import ModelCall
 from turnout_gateway.request.cache import CachedAnswer
 from turnout_gateway.request.client import Client, fits_a_header
@@ -167,7 +168,7 @@ class Trace:
 
     def _response(self, *, failed: bool) -> ResponseEvent:
         """A request that has neither failed nor been answered was cancelled."""
-        config, application, cached = self.config, self.decision.application, self._cached
+        config, cached = self.config, self._cached
         attempt = self.attempts[self.latest.position] if self.latest else None
         answer = cached or attempt
         model = answer.model if answer else self.decision.event.model
@@ -175,12 +176,7 @@ class Trace:
         is_answered = cached or (attempt and attempt.status == "ok")
         status: Status = "error" if failed else "ok" if is_answered else "cancelled"
         first_token_at = self.call.first_token_at if self.call else None
-        prices = self.call.deployment.prices if self.call else config.catalog[model].prices
-        if self.request.dialect == "embeddings":
-            baseline_cost_usd = prices.cost_usd(usage)
-        else:
-            warm = as_on_the_baseline(self.decision.event, model, usage)
-            baseline_cost_usd = application.models[application.baseline].prices.cost_usd(warm)
+        prices = self.call.prices if self.call else config.catalog[model].prices
         return ResponseEvent(
             id=self.decision.event.id,
             application=self.application,
@@ -191,11 +187,25 @@ class Trace:
             first_token_ms=round((first_token_at - self._started_at) * 1000) if first_token_at else None,
             usage=usage,
             cost_usd=sum((attempt.cost_usd for attempt in self.attempts), 0.0),
-            baseline_cost_usd=baseline_cost_usd,
+            baseline_cost_usd=self._baseline_cost_usd(model, usage, prices),
             output_cost_usd=prices.output_cost_usd(usage),
             uncached_cost_usd=prices.uncached_cost_usd(usage),
             cached=cached is not None,
         )
+
+    def _baseline_cost_usd(self, model: str, usage: Usage, prices: Prices) -> float:
+        """The baseline's own answer is priced as it was charged, so that nothing moved is nothing saved."""
+        if self.request.dialect == "embeddings":
+            return prices.cost_usd(usage)
+        event, application = self.decision.event, self.decision.application
+        warm = as_on_the_baseline(event, model, usage)
+        if model == application.baseline:
+            return prices.cost_usd(usage if warm.cached_tokens == usage.cached_tokens else warm)
+        baseline = application.models[application.baseline]
+        tier = service_tier_in(baseline.params) or service_tier_in(self.request.body)
+        if not (tier or service_tier_in(self.config.catalog[model].params)):
+            tier = usage.service_tier  # the account's own default
+        return baseline.prices.at(trace_parts(event.id).time_ms).cost_usd(replace(warm, service_tier=tier))
 
     def _count(self, response: ResponseEvent) -> None:
         metrics = self._to.metrics

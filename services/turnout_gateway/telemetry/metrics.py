@@ -103,7 +103,7 @@ class Metrics:
             "application",
         )
         self.estimated = counter(
-            "router_estimated_usage_total", "Calls whose tokens the provider did not report.", "model"
+            "router_estimated_usage_total", "Calls whose tokens or prices are estimated.", "model"
         )
         self.audits = counter(
             "router_shadow_total",
@@ -134,6 +134,22 @@ class Metrics:
         )
         self.healthy = gauge("router_model_healthy", "0 while a model is last in line for failing.", "model")
         self.confidence = gauge("router_model_confidence", "1, or 0.1 while a model is unhealthy.", "model")
+        self.deployment_healthy = gauge(
+            "router_deployment_healthy",
+            "0 while a deployment is last in line for failing.",
+            "model",
+            "deployment",
+        )
+        self.deployment_calls = counter(
+            "router_deployment_calls_total",
+            "Calls to a deployment: ok, error or cancelled.",
+            "model",
+            "deployment",
+            "status",
+        )
+        self.model_refusals = counter(
+            "router_model_refusals_total", "Requests that this model refused and another answered.", "model"
+        )
         self.notifications = counter(
             "router_notifications_total", "Posts to the webhook: sent or failed.", "result"
         )

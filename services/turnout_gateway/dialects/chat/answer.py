@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 
+from turnout.domain.events import Usage
 from turnout_gateway.dialects import openai
 from turnout_gateway.dialects.chat.luggage import DETAILS, REASONING_FIELDS, Packer
 from turnout_gateway.dialects.dialect import Audience, forwarded, inexpressible
 from turnout_gateway.dialects.errors import BadAnswer, Json, Reported
 from turnout_gateway.dialects.fields import as_object, as_objects, as_text, to_text, without_nulls
+from turnout_gateway.dialects.finishes import finish_named
 from turnout_gateway.dialects.form import Answer, Finish, Opaque, Part, Reasoning, Refusal, Text, ToolCall
 from turnout_gateway.dialects.marks import Slot, seal, with_luggage
 from turnout_gateway.dialects.tokens import opaque, parts_tokens
@@ -26,7 +28,6 @@ ANSWER_FIELDS = frozenset(
         "obfuscation",
     }
 )
-_FINISHES: dict[str, Finish] = {"length": "length", "content_filter": "content_filter"}
 _OPAQUE_FIELDS = ("audio", "function_call", "images")
 
 
@@ -36,12 +37,13 @@ def read(payload: Json) -> Answer:
         raise BadAnswer("it has no `choices[0].message`")
     parts = _parts(choices[0]["message"])
     parts += [Opaque("choice", parts_tokens(_parts(as_object(each.get("message"))))) for each in choices[1:]]
+    usage = openai.read_usage(payload, "prompt", "completion")
     return Answer(
         id=as_text(payload.get("id")),
         model=as_text(payload.get("model")),
         parts=parts,
-        finish=finish_of(choices[0]),
-        usage=openai.read_usage(payload.get("usage"), "prompt", "completion"),
+        finish=finish_of(choices[0], usage),
+        usage=usage,
         unknown={key: value for key, value in payload.items() if key not in ANSWER_FIELDS},
     ).settle()
 
@@ -51,11 +53,11 @@ def pack(payload: Json, audience: Audience) -> None:
         Packer(audience.packed_fields).take(as_object(choice.get("message")))
 
 
-def finish_of(choice: Json) -> Finish:
+def finish_of(choice: Json, usage: Usage | None = None) -> Finish:
     reason = as_text(choice.get("finish_reason"))
     if reason == "error":
         raise Reported({"error": choice.get("error")})
-    return _FINISHES.get(reason, "stop")
+    return finish_named(reason, usage)
 
 
 def _parts(message: Json) -> list[Part]:

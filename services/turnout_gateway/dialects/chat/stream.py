@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from turnout.domain.errors import Refused
 from turnout_gateway.dialects import openai
+from turnout_gateway.dialects.charges import service_tier_in
 from turnout_gateway.dialects.chat import answer as whole
 from turnout_gateway.dialects.chat.luggage import Packer
 from turnout_gateway.dialects.dialect import Audience, StreamReader, StreamWriter
@@ -47,16 +48,19 @@ class Reader(StreamReader):
         self._later: list[Delta] = []
         self._may_hold_state = False
         self._usage_chunk = b""
+        self._service_tier = ""
         self._packer = Packer(audience.packed_fields)
 
     def read(self, payload: Json) -> list[Delta]:
         answer = self.answer
         if not answer.id:
             answer.id, answer.model = as_text(payload.get("id")), as_text(payload.get("model"))
+            self._service_tier = service_tier_in(payload)
         if not payload.keys() <= whole.ANSWER_FIELDS:
             self.keep_unknown(payload, whole.ANSWER_FIELDS)
-        if usage := payload.get("usage"):
-            answer.usage = openai.read_usage(usage, "prompt", "completion") or answer.usage
+        if payload.get("usage"):
+            usage = openai.read_usage(payload, "prompt", "completion", self._service_tier)
+            answer.usage = usage or answer.usage
         self._may_hold_state = False
         deltas: list[Delta] = []
         for choice in as_objects(payload.get("choices")):

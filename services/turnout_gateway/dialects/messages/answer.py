@@ -1,18 +1,18 @@
 """Unstreamed messages."""
 
-from turnout.domain.events import Usage
 from turnout_gateway.dialects.dialect import Audience, forwarded, inexpressible
 from turnout_gateway.dialects.errors import BadAnswer, Json
 from turnout_gateway.dialects.fields import (
-    as_count,
     as_object,
     as_objects,
     as_text,
     decode_arguments,
     to_text,
 )
-from turnout_gateway.dialects.form import Answer, Finish, Opaque, Part, Reasoning, Refusal, Text, ToolCall
+from turnout_gateway.dialects.finishes import finish_named
+from turnout_gateway.dialects.form import Answer, Opaque, Part, Reasoning, Refusal, Text, ToolCall
 from turnout_gateway.dialects.marks import Slot, seal
+from turnout_gateway.dialects.messages import usage
 from turnout_gateway.dialects.tokens import opaque
 
 ID_PREFIX = "msg_"
@@ -23,12 +23,6 @@ ANSWER_FIELDS = frozenset(
     {"id", "type", "role", "model", "content", "usage", "container", "diagnostics"}
     | {"stop_reason", "stop_sequence", "stop_details"}
 )
-_FINISHES: dict[str, Finish] = {
-    "max_tokens": "length",
-    "model_context_window_exceeded": "length",
-    "pause_turn": "length",
-    "refusal": "content_filter",
-}
 _STOP_REASONS = {
     "stop": "end_turn",
     "length": "max_tokens",
@@ -46,18 +40,15 @@ _STATE_KEYS = {
 def read(payload: Json) -> Answer:
     if not isinstance(payload.get("content"), list):
         raise BadAnswer("it has no `content`")
+    used = usage.read(as_object(payload.get("usage")))
     return Answer(
         id=as_text(payload.get("id")),
         model=as_text(payload.get("model")),
         parts=[part_of(block) for block in as_objects(payload["content"])],
-        finish=finish_of(payload),
-        usage=read_usage(as_object(payload.get("usage"))),
+        finish=finish_named(as_text(payload.get("stop_reason")), used),
+        usage=used,
         unknown={key: value for key, value in payload.items() if key not in ANSWER_FIELDS},
     ).settle()
-
-
-def finish_of(message: Json) -> Finish:
-    return _FINISHES.get(as_text(message.get("stop_reason")), "stop")
 
 
 def part_of(block: Json) -> Text | Reasoning | ToolCall | Opaque:
@@ -78,31 +69,6 @@ def reasoning_in(block: Json) -> Reasoning:
     return Reasoning(as_text(block.get("thinking")), "messages", "", as_text(block.get("signature")))
 
 
-def read_usage(counts: Json) -> Usage | None:
-    """This API's `input_tokens` leaves out what was read from the cache or written to it."""
-    cached_tokens = as_count(counts.get("cache_read_input_tokens"))
-    written_tokens = as_count(counts.get("cache_creation_input_tokens"))
-    usage = Usage(
-        input_tokens=as_count(counts.get("input_tokens")) + cached_tokens + written_tokens,
-        cached_tokens=cached_tokens,
-        cache_write_tokens=written_tokens,
-        output_tokens=as_count(counts.get("output_tokens")),
-        reasoning_tokens=as_count(as_object(counts.get("output_tokens_details")).get("thinking_tokens")),
-    )
-    return usage if usage.input_tokens or usage.output_tokens else None
-
-
-def write_usage(usage: Usage | None) -> Json:
-    usage = usage or Usage()
-    return {
-        "input_tokens": max(0, usage.input_tokens - usage.cached_tokens - usage.cache_write_tokens),
-        "cache_read_input_tokens": usage.cached_tokens,
-        "cache_creation_input_tokens": usage.cache_write_tokens,
-        "output_tokens": usage.output_tokens,
-        "output_tokens_details": {"thinking_tokens": usage.reasoning_tokens},
-    } | ({"estimated": True} if usage.estimated else {})
-
-
 def forward(raw: bytes, payload: Json, audience: Audience) -> bytes:
     state = [slot for block in as_objects(payload.get("content")) for slot in block_state(block)]
     return forwarded(raw, payload, state, audience, ID_PREFIX)
@@ -119,7 +85,7 @@ def write(answer: Answer, audience: Audience) -> Json:
     return begun(answer, audience) | {
         "content": content,
         **stop_of(answer),
-        "usage": write_usage(answer.usage),
+        "usage": usage.write(answer.usage),
     }
 
 
@@ -132,7 +98,7 @@ def begun(answer: Answer, audience: Audience) -> Json:
         "content": [],
         "stop_reason": None,
         "stop_sequence": None,
-        "usage": write_usage(None),
+        "usage": usage.write(None),
     }
 
 

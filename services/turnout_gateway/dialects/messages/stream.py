@@ -4,6 +4,7 @@ from turnout.domain.errors import Refused
 from turnout_gateway.dialects.dialect import Audience, StreamReader, StreamWriter
 from turnout_gateway.dialects.errors import Json, error_json
 from turnout_gateway.dialects.fields import as_object, as_text
+from turnout_gateway.dialects.finishes import finish_named
 from turnout_gateway.dialects.form import (
     Answer,
     Arguments,
@@ -17,6 +18,7 @@ from turnout_gateway.dialects.form import (
 )
 from turnout_gateway.dialects.marks import add_marks, seal, with_answer_id
 from turnout_gateway.dialects.messages import answer as whole
+from turnout_gateway.dialects.messages import usage
 from turnout_gateway.dialects.sse import Event, frame
 from turnout_gateway.dialects.tokens import text_tokens
 
@@ -52,7 +54,7 @@ class Reader(StreamReader):
             case "message_delta":
                 self._count(payload)
                 if (delta := as_object(payload.get("delta"))).get("stop_reason"):
-                    self.answer.finish = whole.finish_of(delta)
+                    self.answer.finish = finish_named(as_text(delta["stop_reason"]))
                     self.complete = True
             case "message_stop":
                 self.ended = True
@@ -61,8 +63,8 @@ class Reader(StreamReader):
     def _count(self, holder: Json) -> None:
         """Later counts are totals, and leave out what has not changed."""
         counts = as_object(holder.get("usage"))
-        self._counts |= {key: counts[key] for key in whole.write_usage(None) if counts.get(key)}
-        self.answer.usage = whole.read_usage(self._counts)
+        self._counts |= {key: counts[key] for key in usage.FIELDS if counts.get(key)}
+        self.answer.usage = usage.read(self._counts)
 
     def _begin(self, part: Text | Reasoning | ToolCall | Opaque) -> list[Delta]:
         self._in_call = isinstance(part, ToolCall)
@@ -157,7 +159,7 @@ class Writer(StreamWriter):
         last = {
             "type": "message_delta",
             "delta": whole.stop_of(self.answer),
-            "usage": whole.write_usage(self.answer.usage),
+            "usage": usage.write(self.answer.usage),
         }
         return frame(self.answer.unknown | last, "message_delta") + _event("message_stop")
 

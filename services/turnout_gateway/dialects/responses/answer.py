@@ -1,9 +1,15 @@
 """Unstreamed responses."""
 
+from collections import Counter
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
 from turnout_gateway.dialects import openai
 from turnout_gateway.dialects.dialect import Audience, inexpressible
 from turnout_gateway.dialects.errors import BadAnswer, Json, Reported
 from turnout_gateway.dialects.fields import as_object, as_objects, as_text, encode
+from turnout_gateway.dialects.finishes import finish_named
 from turnout_gateway.dialects.form import Answer, Opaque, Part, Reasoning, Refusal, Text, ToolCall
 from turnout_gateway.dialects.marks import Slot, add_marks, seal
 from turnout_gateway.dialects.responses.tools import KINDS, call_fields
@@ -40,6 +46,12 @@ ANSWER_FIELDS = openai.COMMON_FIELDS - {"moderation"} | {
     ),
     *("background", "billing", "conversation", "max_tool_calls", "prompt", "tool_usage", "top_logprobs"),
 }
+_BILLED_TOOLS = {
+    "web_search_call": "web_searches",
+    "file_search_call": "file_searches",
+    "code_interpreter_call": "other_tool_calls",
+    "image_generation_call": "other_tool_calls",
+}
 _INCOMPLETE = {"length": "max_output_tokens", "content_filter": "content_filter"}
 
 
@@ -53,15 +65,32 @@ def read(payload: Json) -> Answer:
     return answer.settle()
 
 
-def read_outcome(response: Json, answer: Answer) -> None:
-    """Takes in all that a response says besides its output. Raises Reported if it has failed."""
+def read_outcome(response: Json, answer: Answer, streamed_fees: Counter[str] | None = None) -> None:
+    """Takes in all that a response says besides its output. Raises Reported if it has failed.
+
+    `streamed_fees` counts the items of a stream, whose last event may not repeat them.
+    """
     answer.id, answer.model = as_text(response.get("id")), as_text(response.get("model"))
-    answer.usage = openai.read_usage(response.get("usage"), "input", "output")
+    answer.usage = openai.read_usage(response, "input", "output")
+    fees = streamed_fees or fees_of(as_objects(response.get("output")))
+    if answer.usage and fees:
+        answer.usage = replace(answer.usage, **fees)
     if response.get("status") in ("failed", "cancelled"):
         raise Reported({"error": response.get("error")})
     if response.get("status") == "incomplete":
-        filtered = as_object(response.get("incomplete_details")).get("reason") == "content_filter"
-        answer.finish = "content_filter" if filtered else "length"
+        reason = as_text(as_object(response.get("incomplete_details")).get("reason"))
+        answer.finish = finish_named(reason, answer.usage, otherwise="length")
+
+
+def fees_of(items: Iterable[Json]) -> Counter[str]:
+    """The tool calls that the provider bills, by their field in `Usage`. Reading a found page is free."""
+    return Counter(
+        field
+        for item in items
+        if (field := _BILLED_TOOLS.get(as_text(item.get("type"))))
+        and item.get("status") != "failed"
+        and as_object(item.get("action")).get("type") not in ("open_page", "find_in_page")
+    )
 
 
 def parts_of(item: Json) -> list[Text | Refusal | Reasoning | ToolCall | Opaque]:

@@ -1,5 +1,7 @@
 """Streamed responses."""
 
+from collections import Counter
+
 from turnout.domain.errors import Refused
 from turnout_gateway.dialects.dialect import Audience, StreamReader, StreamWriter
 from turnout_gateway.dialects.errors import Json, error_json
@@ -33,6 +35,7 @@ class Reader(StreamReader):
         self._live_has_spoken = False
         self._waiting: list[Delta] = []
         self._any_item_done = False
+        self._fees: Counter[str] = Counter()
         self._sequence = -1
 
     def read(self, payload: Json) -> list[Delta]:
@@ -42,7 +45,9 @@ class Reader(StreamReader):
         if kind == "response.output_item.added":
             return self._begin(as_object(payload.get("item")), index)
         if kind == "response.output_item.done":
-            return self._end(as_object(payload.get("item")), index)
+            item = as_object(payload.get("item"))
+            self._fees += whole.fees_of([item])
+            return self._end(item, index)
         if kind == "response.reasoning_summary_part.added" and payload.get("summary_index"):
             return self._read_delta("response.reasoning_text.delta", "\n\n", index)
         if response := as_object(payload.get("response")):
@@ -96,7 +101,9 @@ class Reader(StreamReader):
 
     def _read_response(self, kind: str, response: Json) -> list[Delta]:
         whole.read_outcome(
-            response | {"status": "failed"} if kind == "response.failed" else response, self.answer
+            response | {"status": "failed"} if kind == "response.failed" else response,
+            self.answer,
+            self._fees,
         )
         if kind not in _FINAL:
             return []
