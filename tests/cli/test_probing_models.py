@@ -20,6 +20,11 @@ def able(received):
     return Script(text='{"answer": "OK"}')
 
 
+def unforced(received):
+    is_forced = received.body.get("tool_choice") == "required"
+    return Script(status=400, message="A tool cannot be forced.") if is_forced else able(received)
+
+
 def strict(received):
     """It refuses two fields, and answers about an image without seeing it."""
     return (
@@ -38,7 +43,7 @@ def test_a_probe_says_what_fails_and_what_could_be_listed(tmp_path):
     with Provider() as provider:
         for name, script in {
             "large": able,
-            "modest": able,
+            "modest": unforced,
             "strict": strict,
             "down": Script(status=503),
         }.items():
@@ -53,6 +58,13 @@ def test_a_probe_says_what_fails_and_what_could_be_listed(tmp_path):
             working[0],
             model("strict", provider, supports=["tools", "vision"]),
             model("down", provider),
+            model("twins", provider, endpoint=None)
+            | {
+                "deployments": [
+                    {"name": name, "endpoint": provider.url, "upstream_model": upstream}
+                    for name, upstream in {"east": "large", "west": "down"}.items()
+                ]
+            },
         ]
         bad = probe(write_config(tmp_path, broken), "--json")
 
@@ -62,4 +74,5 @@ def test_a_probe_says_what_fails_and_what_could_be_listed(tmp_path):
     assert (verdicts["strict", "answer"], verdicts["strict", "vision"]) == ("ok", "note")
     assert "did not answer as asked" in bad.stdout
     assert bad.returncode == 1
-    assert bad.stderr == "Error: these probes failed: strict (max_tokens), strict (tools), down (answer)\n"
+    failed = "strict (max_tokens), strict (tools), down (answer), twins/west (answer)"
+    assert bad.stderr == f"Error: these probes failed: {failed}\n"

@@ -104,11 +104,11 @@ class Loop:
         if stream:
             return payloads(relayed(call, *(data for _, data in wire.events()))[0])
         answer = json.loads(call.reply(json.dumps(wire.whole()).encode()).body)
-        self.history += _going_on(self.api, answer)
+        self.history += going_on(self.api, answer)
         return answer
 
 
-def _going_on(api, answer):
+def going_on(api, answer):
     if api == "chat":
         said = answer["choices"][0]["message"]
         calls = said.get("tool_calls", ())

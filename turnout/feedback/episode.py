@@ -16,8 +16,14 @@ MAX_STEPS = 1000
 
 
 def tells_of_its_model(response: ResponseEvent) -> bool:
-    """An answer that fell back says nothing of the model that failed, and a cached one nothing new."""
-    fell_back = any(each.purpose == "answer" and each.status == "error" for each in response.attempts)
+    """An answer that fell back says nothing of the model that failed, and a cached one nothing new.
+
+    One from another of the model's deployments is the model's own.
+    """
+    calls = [each for each in response.attempts if each.purpose == "answer"]
+    fell_back = any(
+        each.status == "error" and (each.model != response.model or each is calls[-1]) for each in calls
+    )
     return not (fell_back or response.cached)
 
 

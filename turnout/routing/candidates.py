@@ -18,6 +18,8 @@ class Candidates(NamedTuple):
     baseline: str
     """The baseline, or else the model of `healthy` that takes its place."""
     ineligible: dict[str, str]
+    for_named: tuple[str, ...] = ()
+    """Those of the named model and its fallbacks that are able, in the order to try them."""
 
 
 def candidates(
@@ -28,27 +30,35 @@ def candidates(
     unhealthy: Collection[str],
     untranslatable: Mapping[str, str],
 ) -> Candidates:
-    """Raises `Refused` when the named model, or every model of the application, cannot take the request."""
+    """Raises `Refused` when no model that the request may go to can take it."""
     application, named = target
     if named is not None and named not in config.models:
         raise Refused(f"{named} is an embedding model: call /v1/embeddings", code="wrong_api", field="model")
     models, baselines = application.models, frozenset({application.baseline})
-    if named is not None:
-        models, baselines = {**models, named: config.models[named]}, config.baselines
+    wanted = () if named is None else tuple(dict.fromkeys((named, *config.models[named].fallbacks)))
+    if wanted:
+        models, baselines = {**models, **{name: config.models[name] for name in wanted}}, config.baselines
     for lenient in (False, True):
         reasons = ineligible(models.values(), baselines, ask, caller, untranslatable, lenient=lenient)
         if named not in reasons and len(reasons) < len(models):
             break
     else:
-        raise refusal({named: reasons[named]} if named else reasons)
+        if named is None or reasons[named] == NOT_ALLOWED:
+            raise refusal({named: NOT_ALLOWED} if named else reasons)
+        if all(name in reasons for name in wanted):
+            raise refusal({name: reasons[name] for name in wanted})
     able = tuple(name for name in models if name not in reasons)
     healthy = tuple(name for name in able if name not in unhealthy) or able
     if ask.wants_storage:
-        healthy = tuple(name for name in healthy if models[name].deployments[0].stores_responses) or healthy
+        storing = (
+            name for name in healthy if any(each.stores_responses for each in models[name].deployments)
+        )
+        healthy = tuple(storing) or healthy
     baseline = next((name for name in application.by_preference if name in healthy), healthy[0])
     outside = f"it is not among the models of {application.name}"
     reasons |= {name: outside for name in config.models if name not in models}
-    return Candidates(named, able, healthy, baseline, reasons)
+    for_named = sorted((name for name in wanted if name in able), key=lambda name: name in unhealthy)
+    return Candidates(named, able, healthy, baseline, reasons, tuple(for_named))
 
 
 def refusal(reasons: Mapping[str, str], opening: str = "no model can take this request") -> Refused:

@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from turnout.domain.facts import Ask, Caller
-from turnout.domain.ids import NO_SESSION, Keyring, nonce_of, scoped, trace_parts
+from turnout.domain.ids import NO_SESSION, Keyring, nonce_of, scoped, short_hash, trace_parts
 from turnout.semantics.asked import Asked
 from turnout.semantics.question import Question
 
@@ -77,6 +77,11 @@ def repeated_prompt(asked: Asked, keyring: Keyring) -> str | None:
     )
     is_repeat = said == said_again and len(said.encode(errors="replace")) >= SHORTEST_REPEAT_BYTES
     return prompt_hash(previous, keyring) if is_repeat else None
+
+
+def opening_hash(ask: Ask) -> str:
+    """Of how each request of a conversation begins, which is what a provider caches."""
+    return short_hash(_steady(_ends(ask.system)) + "".join(map(_ends, ask.user_turns[:1])))
 
 
 def _opening(ask: Ask, asked: Asked) -> list[str]:

@@ -49,6 +49,8 @@ class Decision(msgspec.Struct, frozen=True, kw_only=True):
     event: RequestEvent
     fallback_chain: tuple[str, ...]
     """Eligible models only, in the order to try them after `event.model`."""
+    on_refusal: str | None = None
+    """The baseline, if the request may go there when another model refuses it."""
     ineligible: Mapping[str, str]
     reading: Reading
     stay: Stay | None = None

@@ -14,7 +14,16 @@ def draw(distribution: Mapping[str, float], seed: str) -> str:
     chances = [(name, chance) for name, chance in distribution.items() if chance > 0]
     if len(chances) == 1:
         return chances[0][0]
-    return min(chances, key=lambda entry: -math.log(_uniform(f"draw {seed} {entry[0]}")) / entry[1])[0]
+    return min(chances, key=lambda entry: _wait(seed, *entry))[0]
+
+
+def ranked(weights: Mapping[str, float], seed: str) -> list[str]:
+    """The draw's winner, then the winner among the rest, and so on. It is independent of a model's draw."""
+    return sorted(weights, key=lambda name: _wait(f"rank {seed}", name, weights[name]))
+
+
+def _wait(seed: str, name: str, weight: float) -> float:
+    return -math.log(_uniform(f"draw {seed} {name}")) / weight
 
 
 def _uniform(text: str) -> float:

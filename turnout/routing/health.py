@@ -1,8 +1,8 @@
 """Which deployments are failing, as one gateway sees it. Each is known by its `Deployment.id`."""
 
-from collections import deque
+from collections import Counter, deque
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 WINDOW_MS = 300_000
 SLOT_MS = 5_000
@@ -13,8 +13,10 @@ FEWEST_CALLS, FEWEST_ERRORS = 10, 5
 SUCCESSES_TO_RECOVER = 2
 LONGEST_REST_MS = 60_000
 UNHEALTHY_CONFIDENCE = 0.1
+DOUBTS_TO_PROBE = 3
 
-Result = Literal["ok", "error", "rate_limited"]
+Result = Literal["ok", "refused", "error", "rate_limited"]
+"""A refusal may be the request's fault or the deployment's, so it neither harms health nor restores it."""
 
 
 class HealthChange(NamedTuple):
@@ -41,7 +43,7 @@ class _Window:
     def add(self, result: Result, now_ms: int) -> None:
         slot = now_ms // SLOT_MS
         if not self.slots or self.slots[-1][0] < slot:
-            self.slots.append((slot, {"ok": 0, "error": 0, "rate_limited": 0}))
+            self.slots.append((slot, dict.fromkeys(get_args(Result), 0)))
             if len(self.slots) > WINDOW_MS // SLOT_MS:
                 self.slots.popleft()
         self.slots[-1][1][result] += 1
@@ -65,19 +67,42 @@ class Health:
         self._windows: dict[str, _Window] = {}
         self._successes: dict[str, int] = {}
         self._rests_until_ms: dict[str, int] = {}
+        self._doubts: Counter[str] = Counter()
+        self._latest: dict[str, Result] = {}
 
-    def record(self, deployment: str, result: Result, now_ms: int) -> HealthChange | None:
+    def record(
+        self, deployment: str, result: Result, now_ms: int, unusable: str | None = None
+    ) -> HealthChange | None:
+        """`unusable` says why no call can succeed, which one call is enough to show."""
         window = self._windows.get(deployment) or self._windows.setdefault(deployment, _Window())
         window.add(result, now_ms)
+        self._latest[deployment] = result
+        if result == "refused":
+            return None
+        self._doubts.pop(deployment, None)
         if deployment in self.unhealthy:
             self._successes[deployment] = self._successes[deployment] + 1 if result == "ok" else 0
             if self._successes[deployment] >= SUCCESSES_TO_RECOVER:
                 self.forget(deployment)
+                self._latest[deployment] = result
                 return HealthChange(deployment, True, f"{SUCCESSES_TO_RECOVER} calls in a row succeeded")
-        elif result != "ok" and (cause := _failing(*window.counts(now_ms))):
+        elif result != "ok" and (cause := unusable or _failing(*window.counts(now_ms))):
             self.unhealthy[deployment], self._successes[deployment] = cause, 0
             return HealthChange(deployment, False, cause)
         return None
+
+    def is_answering(self, deployment: str) -> bool:
+        return self._latest.get(deployment) == "ok"
+
+    def doubt(self, deployment: str) -> None:
+        """Notes that it refused what was then answered elsewhere. It may be refusing everything."""
+        self._doubts[deployment] += 1
+
+    def to_probe(self) -> set[str]:
+        return {
+            *self.unhealthy,
+            *(name for name, doubts in self._doubts.items() if doubts >= DOUBTS_TO_PROBE),
+        }
 
     def rest(self, deployment: str, retry_after_ms: int, now_ms: int) -> None:
         """Obeys a provider's `Retry-After`, by putting the deployment last in line until then."""
@@ -98,7 +123,15 @@ class Health:
         return Condition(cause is None, UNHEALTHY_CONFIDENCE if cause else 1.0, cause, *counts)
 
     def forget(self, deployment: str) -> None:
-        for table in (self.unhealthy, self._windows, self._successes, self._rests_until_ms):
+        tables = (
+            self.unhealthy,
+            self._windows,
+            self._successes,
+            self._rests_until_ms,
+            self._doubts,
+            self._latest,
+        )
+        for table in tables:
             table.pop(deployment, None)
 
 

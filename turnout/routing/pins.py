@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from turnout.config.rules import Rule
+from turnout.domain.events import Stay
 from turnout.routing.application_rules import ApplicationRules
 from turnout.routing.candidates import Candidates, refusal
 from turnout.routing.case import Case
@@ -14,7 +15,8 @@ def pin(case: Case, rules: ApplicationRules, steering: Steering, *, escalated: b
     """Raises `Refused` if a pinned rule matches, and no model that it names can take the request."""
     models = case.models
     if models.named:
-        return Choice(models.named, "named", "named", fallback_chain=())
+        first, *rest = models.for_named
+        return Choice(first, "named" if first == models.named else "fallback", "named", tuple(rest))
     if case.ask.bound_model is not None and case.ask.bound_model in models.able:
         return Choice(case.ask.bound_model, "bound", case.arm, fallback_chain=())
     override = override_of(case, steering)
@@ -28,6 +30,13 @@ def pin(case: Case, rules: ApplicationRules, steering: Steering, *, escalated: b
     if escalated and case.arm != "baseline":
         return Choice(max(models.healthy, key=rules.application.strength.__getitem__), "escalated", case.arm)
     return None
+
+
+def is_steered(case: Case, rules: ApplicationRules, steering: Steering, stay: Stay | None) -> bool:
+    """Whether the client or an operator has put this conversation where it is."""
+    if case.models.named or (stay and stay.pinned) or override_of(case, steering):
+        return True
+    return any(rules.rulebook.matching(case.facts, pinned=True))
 
 
 def override_of(case: Case, steering: Steering) -> str | None:

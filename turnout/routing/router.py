@@ -165,10 +165,15 @@ class Router:
             choice.reason == "bound" and stay is None and episode is not None and conversation.continues
         )
         lasts = not pin or rescue or takes_over or stickiness.outlasts_its_turn(application, event, stay)
+        chain = _fallback_chain(policy, choice, situation, models)
+        is_confined = choice.arm in ("named", "pinned") or (
+            choice.reason == "bound" and pins.is_steered(case, rules, steering, stay)
+        )
         return Decision(
             application=application,
             event=event,
-            fallback_chain=_fallback_chain(policy, choice, situation, models),
+            fallback_chain=chain,
+            on_refusal=None if is_confined and models.baseline not in chain else models.baseline,
             ineligible=models.ineligible,
             reading=reading,
             site=site,

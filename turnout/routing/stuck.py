@@ -4,7 +4,7 @@ from turnout.domain.events import Stay
 from turnout.routing.application_rules import ApplicationRules
 from turnout.routing.case import Case
 from turnout.routing.decision import Choice
-from turnout.routing.pins import override_of
+from turnout.routing.pins import is_steered
 from turnout.state.control import Steering
 
 
@@ -13,9 +13,7 @@ def rescue(
 ) -> Choice | None:
     """None if the agent is not stuck, is on the baseline already, or is where someone has put it."""
     models, application = case.models, rules.application
-    if not case.ask.stuck or models.named or escalated or (stay and stay.pinned):
-        return None
-    if override_of(case, steering) or any(rules.rulebook.matching(case.facts, pinned=True)):
+    if not case.ask.stuck or escalated or is_steered(case, rules, steering, stay):
         return None
     current = case.ask.bound_model or (stay.model if stay else None)
     is_weaker = application.strength[models.baseline] < application.strength.get(current or "", -1)

@@ -20,6 +20,7 @@ from turnout.config.settings import Settings
 from turnout.domain.errors import ConfigError, TurnoutError
 from turnout.domain.ids import DEFAULT_APPLICATION, Keyring
 from turnout.state.commands import Reload, Remember
+from turnout.state.secret_headers import with_hashed_headers, with_own_headers
 from turnout.state.shared import SharedState
 
 Setting = tuple[str, ...]
@@ -115,7 +116,7 @@ class LiveConfig:
             read_ms=max(wall_clock_ms, read.files.changed_ms),
             config_revision=read.settings.config_revision,
             settings=settings,
-            models=read.files.models.plain(),
+            models=with_hashed_headers(read.files.models.plain(), self._keyring),
             rules=[rule.model_dump(mode="json", exclude_defaults=True) for rule in read.rules],
             cost=read.cost.model_dump(mode="json"),
         )
@@ -184,13 +185,19 @@ class LiveConfig:
             raise source.error(("auth", "api_keys"), "with no keys anyone may call; that needs a restart")
         if settings.auth.admin_token in [entry.key for entry in settings.auth.api_keys]:
             raise source.error(("auth", "api_keys"), "a key is the same as the admin token in force")
-        models, rules = Document(files.models.name, reload.models), Document("rules", reload.rules)
+        found = with_own_headers(reload.models, self._known_models(files), self._keyring)
+        models, rules = Document(files.models.name, found), Document("rules", reload.rules)
         config = assemble(settings, source, models, rules, self._env)
         cost = Document("cost config", reload.cost).validate(CostRates)
         files = dataclasses.replace(files, models=models)
         config = dataclasses.replace(config, cost=cost, remembered=self.config.remembered, files=files)
         self._check(config)
         return config, locked
+
+    def _known_models(self, files: Files) -> Iterator[Document]:
+        yield from (each.models for each in (files, self.config.files) if each)
+        with suppress(ConfigError):
+            yield Document.read(self._own.settings.models_config_path)
 
     def _find_keys(self, entries: list[dict[str, Any]], files: Files) -> list[str]:
         """Puts each key in the place of its hash. One that is not found becomes a key that nobody holds."""

@@ -9,6 +9,7 @@ import msgspec
 from turnout.config.application import Application
 from turnout.config.audit_obstacle import audit_obstacle
 from turnout.config.load import Config
+from turnout.config.model import Model
 from turnout.domain.times import moment
 from turnout.policy.snapshot import Interval, Part, QualityBasis
 from turnout.reports.applications import evidence_of
@@ -121,7 +122,7 @@ class Status(Part, frozen=True, kw_only=True):
     notices: list[Retreat]
     unhealthy_models: list[str]
     models: dict[str, dict[str, Any]]
-    """Each model's health, as this replica sees it."""
+    """Each model's health and its deployments', as this replica sees it."""
     config_problem: str | None
     applications: list[ApplicationStatus]
 
@@ -149,7 +150,7 @@ async def get_status(
     statuses = [_status_of(each, shared, config, auditor, now_ms) for each in applications]
     first, speaker = statuses[0], statuses[applications.index(speaking_for(applications, shared))]
     is_blind = transport.degraded is not None and not transport.lag
-    health = {name: model_health.of(model) for name, model in config.catalog.items()}
+    health = {name: _health_of(model, model_health, now_ms) for name, model in config.catalog.items()}
     return Status(
         policy_version=first.policy_version,
         mode=first.mode,
@@ -181,11 +182,18 @@ async def get_status(
             for each in applications
             for n in shared.log(each.name).learned.notices
         ],
-        unhealthy_models=[name for name, state in health.items() if not state.healthy],
-        models={name: state._asdict() for name, state in health.items()},
+        unhealthy_models=[name for name, state in health.items() if not state["healthy"]],
+        models=health,
         config_problem=await reloads.config_problem(),
         applications=statuses,
     )
+
+
+def _health_of(model: Model, health: ModelHealth, now_ms: int) -> dict[str, Any]:
+    return health.of(model)._asdict() | {
+        "deployments": {name: each._asdict() for name, each in health.by_deployment(model).items()},
+        "refused_shapes": health.refusals.shapes_avoided(model.name, now_ms),
+    }
 
 
 def speaking_for(applications: Sequence[Application], shared: SharedState) -> Application:
@@ -234,5 +242,7 @@ def _models(config: Config) -> list[dict[str, Any]]:
     models = [model.model_dump(mode="json", by_alias=True) for model in config.entries]
     if config.files:
         for model, written in zip(models, config.files.models.under("models").plain()["models"], strict=True):
-            model["endpoint"] = written.get("endpoint")
+            deployments = zip(model["deployments"], written.get("deployments") or (), strict=True)
+            for shown, entry in ((model, written), *deployments):
+                shown["endpoint"] = entry.get("endpoint")
     return models

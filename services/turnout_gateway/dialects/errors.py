@@ -7,11 +7,12 @@ import msgspec
 
 from turnout.domain.errors import Refused
 from turnout.domain.events import Usage
+from turnout_gateway.dialects.credentials import Credentials
 
 Json = dict[str, Any]
 
 _MAX_QUOTED_BYTES = 64 << 10
-_MASKED_KEY = re.compile(r"\b(?:sk|gsk|xai|key)[-_][\w-]*(?:\*{2,}|\.{3})[\w-]*")
+_ABOUT_THE_REQUEST = re.compile("invalid|unsupported|image|policy|bad_?request|validation", re.IGNORECASE)
 _OPENAI_TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
 _ANTHROPIC_TYPES = {
     **_OPENAI_TYPES,
@@ -22,8 +23,6 @@ _ANTHROPIC_TYPES = {
     529: "overloaded_error",
 }
 _STATUS_OF_TYPE = {kind: status for status, kind in _ANTHROPIC_TYPES.items()} | {
-    "invalid_request_error": 400,
-    "invalid_prompt": 400,
     "context_length_exceeded": 400,
     "rate_limit_exceeded": 429,
     "insufficient_quota": 429,
@@ -73,24 +72,24 @@ def error_json(dialect: str, error: Refused) -> Json:
     return {"type": "error", "error": detail} if dialect == "messages" else {"error": detail}
 
 
-def read_error(status: int | None, raw: bytes, *, api_key: str | None, keep_body: bool) -> UpstreamError:
-    """A provider's error body, in any dialect or none, with its key taken out.
+def read_error(status: int | None, raw: bytes, *, credentials: Credentials, keep_body: bool) -> UpstreamError:
+    """A provider's error body, in any dialect or none, without the call's credentials.
 
-    `status` is None for an error inside a 200 answer, where the error's type has to stand in for it.
+    `status` is None for an error inside a 200 answer, where the error's code or type has to stand in for it.
     """
-    body = _decode_without_key(raw, api_key)
+    body = _decoded(raw, credentials)
     detail = body["error"] if isinstance(body.get("error"), dict) else body
     texts = {key: value for key, value in detail.items() if isinstance(value, str) and value}
-    if status is None:
-        status = _STATUS_OF_TYPE.get(texts.get("code", "")) or _STATUS_OF_TYPE.get(texts.get("type", ""), 502)
+    status = status or _status_of(detail.get("code")) or _status_of(detail.get("type")) or 502
     if status == 401:
         # Providers quote parts of the key here, in forms that no search can be sure to find.
         message = "The model's provider did not accept Turnout's key for it."
         return UpstreamError(message, code="upstream_authentication", status=status)
-    quoted = texts.get("message") or texts.get("error") or texts.get("detail")
+    quoted = next(filter(None, map(detail.get, ("message", "Message", "error", "detail"))), "")
     code = texts.get("code") or texts.get("type", "")
     error = UpstreamError(
-        quoted or f"The model's provider failed with status {status}.",
+        (quoted if isinstance(quoted, str) else msgspec.json.encode(quoted).decode())
+        or f"The model's provider failed with status {status}.",
         code=code if re.fullmatch(r"\w{1,64}", code) else "upstream_error",
         status=status,
         field=texts.get("param"),
@@ -100,14 +99,19 @@ def read_error(status: int | None, raw: bytes, *, api_key: str | None, keep_body
     return error
 
 
-def _decode_without_key(raw: bytes, api_key: str | None) -> Json:
+def _status_of(code: object) -> int | None:
+    """Some providers give the status itself as the code."""
+    text = str(code)
+    if re.fullmatch(r"[45]\d\d", text):
+        return int(text)
+    return _STATUS_OF_TYPE.get(text) or (400 if _ABOUT_THE_REQUEST.search(text) else None)
+
+
+def _decoded(raw: bytes, credentials: Credentials) -> Json:
     try:
-        # Encoding it anew undoes any escapes that would hide the key from a search.
-        text = msgspec.json.encode(msgspec.json.decode(raw[:_MAX_QUOTED_BYTES])).decode()
-        if text.startswith("[{"):  # Google wraps its error in a list
-            text = text[1:-1]
-        if api_key:
-            text = text.replace(msgspec.json.encode(api_key).decode()[1:-1], "[redacted]")
-        return msgspec.json.decode(_MASKED_KEY.sub("[redacted]", text), type=Json)
+        body = credentials.out_of_error(msgspec.json.decode(raw[:_MAX_QUOTED_BYTES]))
     except (ValueError, RecursionError):
         return {}
+    if isinstance(body, list) and body:  # Google wraps its error in a list
+        body = body[0]
+    return body if isinstance(body, dict) else {}

@@ -50,7 +50,7 @@ def _named(turn: Turn, target: Target) -> list[Part]:
 def _is_for(reasoning: Reasoning, target: Target) -> bool:
     """Reasoning that did not come through Turnout may be any model's, so its API decides."""
     api = target.deployment.api
-    is_its_own = reasoning.origin == api and reasoning.maker in ("", mark_of(target.model.name))
+    is_its_own = reasoning.origin == api and reasoning.maker in ("", mark_of(target.deployment))
     if is_its_own and (reasoning.signature or api == "chat"):
         return True
     target.changes["earlier reasoning"] = "dropped"

@@ -1,7 +1,8 @@
 """Ids that come back carry their model and episode, so that any replica can continue what another began.
 
-A mark is a suffix: nine characters for the model, and then the episode's token. It is put on provider state
-on the way out and taken off on the way in. An answer's own id also gets its trace id, ahead of any mark.
+A mark is a suffix: nine characters for the model, two for its deployment if it lists any, and then the
+episode's token. It is put on provider state on the way out and taken off on the way in. An answer's own id
+also gets its trace id, ahead of any mark.
 """
 
 import re
@@ -9,12 +10,14 @@ from base64 import b32encode, urlsafe_b64decode, urlsafe_b64encode
 from collections.abc import Collection, Iterable
 from functools import lru_cache
 from hashlib import blake2s
+from string import ascii_letters, ascii_uppercase, digits
 from typing import NamedTuple
 from urllib.parse import quote, unquote
 
+from turnout.config.model import Deployment
 from turnout.domain.errors import Refused
 from turnout.domain.events import RequestEvent
-from turnout.domain.ids import EPISODE_TOKEN, MARK, TRACE_ID, episode_token
+from turnout.domain.ids import EPISODE_TOKEN, FIRST_DEPLOYMENT, MARK, TRACE_ID, episode_token
 from turnout_gateway.dialects.errors import Json
 from turnout_gateway.dialects.fields import decode_body, encode
 from turnout_gateway.dialects.form import Reasoning
@@ -25,9 +28,8 @@ Slot = tuple[Json, str]
 MADE_HERE = "turnout"
 """Follows the prefix of each id that Turnout makes up, which no provider must be sent."""
 
-_SUFFIX = re.compile(
-    rf"(?={MARK})(?:{MARK}{TRACE_ID})?(?:(?P<model>{MARK}[0-9a-f]{{6}})(?P<episode>{EPISODE_TOKEN})?)?\Z"
-)
+_MAKER = rf"(?P<maker>(?P<model>{MARK}[0-9a-f]{{6}})(?:[A-Z][A-Za-z0-9])?)"
+_SUFFIX = re.compile(rf"(?={MARK})(?:{MARK}{TRACE_ID})?(?:{_MAKER}(?P<episode>{EPISODE_TOKEN})?)?\Z")
 _MAX_SUFFIX_CHARS = 100
 _PORTABLE_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
 _PLAIN_ID = re.compile(r"[A-Za-z0-9_-]+")
@@ -39,8 +41,8 @@ _SEAL = "turnout:"
 class Marker(NamedTuple):
     """Marks what one model says in one answer."""
 
-    model: str
-    """Its `mark_of`."""
+    maker: str
+    """The `mark_of` its deployment."""
     token: str = ""
     trace_id: str = ""
     max_id_chars: int = 0
@@ -48,7 +50,7 @@ class Marker(NamedTuple):
 
     def marked(self, value: str) -> str:
         """Without the episode, where that alone would take an id past the limit."""
-        return value + self.model + self.token * (not self._overflows(value))
+        return value + self.maker + self.token * (not self._overflows(value))
 
     def traced(self, answer_id: str) -> str:
         return answer_id + MARK + self.trace_id if self.trace_id else answer_id
@@ -59,7 +61,7 @@ class Marker(NamedTuple):
         return self.marked(_shortened(value) if is_plain and self._overflows(value) else value)
 
     def _overflows(self, value: str) -> bool:
-        return 0 <= self.max_id_chars - len(value) - len(self.model) < len(self.token)
+        return 0 <= self.max_id_chars - len(value) - len(self.maker) < len(self.token)
 
 
 def token_of(episode: str) -> str:
@@ -71,9 +73,17 @@ def may_hold_marks(raw: bytes) -> bool:
     return MARK.encode() in raw or MADE_HERE.encode() in raw
 
 
+def mark_of(deployment: Deployment) -> str:
+    return _mark(deployment.model, deployment.name)
+
+
 @lru_cache(maxsize=4096)
-def mark_of(model: str) -> str:
-    return MARK + blake2s(model.encode(), digest_size=3).hexdigest()
+def _mark(model: str, deployment: str = FIRST_DEPLOYMENT) -> str:
+    mark = MARK + blake2s(model.encode(), digest_size=3).hexdigest()
+    if deployment == FIRST_DEPLOYMENT:
+        return mark
+    first, second = blake2s(deployment.encode(), digest_size=2).digest()
+    return mark + ascii_uppercase[first % 26] + (ascii_letters + digits)[second % 62]
 
 
 def _suffix(value: str) -> re.Match[str] | None:
@@ -84,25 +94,33 @@ def unmarked(value: str) -> str:
     return value[: suffix.start()] if (suffix := _suffix(value)) else value
 
 
-def _is_from(model: str, value: str) -> bool:
-    return _maker_of(value) == mark_of(model)
+def _is_from(deployment: Deployment, value: str) -> bool:
+    return _maker_of(value) == mark_of(deployment)
 
 
-def is_foreign(model: str, value: object) -> bool:
-    """Whether it is marked with another model."""
-    return isinstance(value, str) and _maker_of(value) not in ("", mark_of(model))
+def is_foreign(deployment: Deployment, value: object) -> bool:
+    """Whether it is marked with another deployment. A twin's signature may not hold in this account."""
+    return isinstance(value, str) and _maker_of(value) not in ("", mark_of(deployment))
 
 
 def _maker_of(value: str) -> str:
-    return (suffix["model"] or "") if (suffix := _suffix(value)) else ""
+    return (suffix["maker"] or "") if (suffix := _suffix(value)) else ""
+
+
+def makers_among(deployments: Collection[Deployment], values: Iterable[str]) -> list[Deployment]:
+    """The one that the first of their marks in `values` names, or the few that share that mark."""
+    for mark in filter(None, map(_maker_of, values)):
+        if makers := [each for each in deployments if mark_of(each) == mark]:
+            return makers
+    return []
 
 
 def origin_of(values: Iterable[str], models: Collection[str]) -> tuple[str | None, str | None]:
     """The first model of the catalogue that a value is marked with, and the first token beside it."""
     maker = None
     for suffix in filter(None, map(_suffix, values)):
-        maker = maker or next((name for name in models if mark_of(name) == suffix["model"]), None)
-        if maker and suffix["episode"] and suffix["model"] == mark_of(maker):
+        maker = maker or next((name for name in models if _mark(name) == suffix["model"]), None)
+        if maker and suffix["episode"] and suffix["model"] == _mark(maker):
             return maker, suffix["episode"]
     return maker, None
 
@@ -140,12 +158,12 @@ def remove_marks(slots: Iterable[Slot]) -> None:
             holder[key] = unmarked(value)
 
 
-def call_id_for(model: str, value: str, *, translated: bool) -> str:
-    """A tool call's id as `model` should see it: its own restored, another's in a form that all accept."""
+def call_id_for(deployment: Deployment, value: str, *, translated: bool) -> str:
+    """A tool call's id for `deployment`: its own restored, another's in a form that all accept."""
     bare = unmarked(value)
     if bare != value:
         bare = bare.partition(_LUGGAGE)[0]
-    if _is_from(model, value) or _PORTABLE_ID.fullmatch(bare) or (bare == value and not translated):
+    if _is_from(deployment, value) or _PORTABLE_ID.fullmatch(bare) or (bare == value and not translated):
         return bare
     return _shortened(bare)
 
@@ -170,9 +188,9 @@ def with_luggage(call_id: str, extra: object) -> str:
     return bare.partition(_LUGGAGE)[0] + _LUGGAGE + packed + call_id[len(bare) :]
 
 
-def luggage_for(model: str, call_id: str) -> Json | None:
-    """What `with_luggage` packed, for the model that it came from alone."""
-    return _unpacked(unmarked(call_id)) if _is_from(model, call_id) else None
+def luggage_for(deployment: Deployment, call_id: str) -> Json | None:
+    """What `with_luggage` packed, for the deployment that it came from alone."""
+    return _unpacked(unmarked(call_id)) if _is_from(deployment, call_id) else None
 
 
 def _unpacked(bare_id: str) -> Json | None:

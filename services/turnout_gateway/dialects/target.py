@@ -45,8 +45,8 @@ class Target:
 
     def call_id(self, value: str) -> str:
         """Any chat server may run a Mistral template, so another model's id gets the form that it takes."""
-        own = call_id_for(self.model.name, value, translated=self.translated)
-        if self.deployment.api == "chat" and is_foreign(self.model.name, value):
+        own = call_id_for(self.deployment, value, translated=self.translated)
+        if self.deployment.api == "chat" and is_foreign(self.deployment, value):
             return self.short_call_id(own)
         return own
 

@@ -1,20 +1,26 @@
 """A gateway calls models only through here, so that no call escapes budgets, health or metrics."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 
 from turnout.config.application import Application
 from turnout.config.auth import ApiKey
+from turnout.config.model import Deployment, Model
 from turnout.domain.events import Attempt
 from turnout.routing.budgets import budgets_of
-from turnout.routing.health import Result
+from turnout.routing.deployments import Seeds, in_order
+from turnout.routing.health import HealthChange, Result
+from turnout_gateway.dialects import Request
+from turnout_gateway.providers.mending import Mends
 from turnout_gateway.providers.spending import Spending
-from turnout_gateway.providers.upstream import ModelCall, Upstream, Write
+from turnout_gateway.providers.upstream import ModelCall, Purpose, Upstream, Write
 from turnout_gateway.runtime.clock import GatewayClock
 from turnout_gateway.runtime.config import ConfigInForce
 from turnout_gateway.runtime.health import ModelHealth
 from turnout_gateway.telemetry.metrics import Metrics
 from turnout_gateway.telemetry.notifier import Notification, Notifier
+
+_RESULTS: dict[str | None, Result] = {None: "ok", "provider": "error", "rate_limit": "rate_limited"}
 
 
 @dataclass(frozen=True)
@@ -26,6 +32,26 @@ class Providers:
     health: ModelHealth
     metrics: Metrics
     notifier: Notifier
+    seeds: Seeds = field(default_factory=Seeds)
+    mends: Mends = field(default_factory=Mends)
+
+    def deployments(self, request: Request, model: Model, seed: Callable[[], str]) -> Sequence[Deployment]:
+        """Those that can take the request, in the order to try them. `seed` is called only to choose."""
+        able = request.deployments(model) if len(model.deployments) > 1 else ()
+        if len(able) < 2:
+            return able or model.deployments[:1]
+        return in_order(
+            able,
+            seed(),
+            failing=self.health.deployments.last_in_line(self.clock.now_ms()),
+            latest=[each.id for each in request.latest_at(model)],
+            wants_storage=request.ask.wants_storage,
+        )
+
+    def prepare(self, request: Request, model: Model, purpose: Purpose, seed: str) -> ModelCall:
+        """For a call that gets one try."""
+        first = self.deployments(request, model, lambda: seed)[0]
+        return self.upstream.prepare(request, model, purpose, deployment=first)
 
     async def call(
         self,
@@ -57,7 +83,7 @@ class Providers:
             if attempts is not None:
                 attempts.append(attempt)
             self._count(attempt, application.name)
-            self._record_health(call)
+            self.record_health(call)
         return attempt
 
     async def call_aside(
@@ -73,6 +99,7 @@ class Providers:
     def _count(self, attempt: Attempt, application: str) -> None:
         metrics, model, usage = self.metrics, attempt.model, attempt.usage
         metrics.calls.labels(model, attempt.purpose, attempt.error or attempt.status).inc()
+        metrics.deployment_calls.labels(model, attempt.deployment, attempt.status).inc()
         metrics.cost.labels(application, model, attempt.purpose).inc(attempt.cost_usd)
         for kind, tokens in (
             ("input", usage.input_tokens),
@@ -85,26 +112,31 @@ class Providers:
         if usage.estimated:
             metrics.estimated.labels(model).inc()
 
-    def _record_health(self, call: ModelCall) -> None:
+    def record_health(self, call: ModelCall) -> None:
         model, health, now_ms = call.model, self.health.deployments, self.clock.now_ms()
         is_its_own_work = (call.request.dialect == "embeddings") == model.embeds
         if call.status == "cancelled" or not is_its_own_work:
             return
-        results: dict[str | None, Result] = {"provider": "error", "rate_limit": "rate_limited"}
-        result = results.get(call.fault, "ok")
-        if call.retry_after_ms and result != "ok":
+        result = "error" if call.unusable else _RESULTS.get(call.fault, "refused")
+        if call.retry_after_ms and result in ("error", "rate_limited"):
             health.rest(call.deployment.id, call.retry_after_ms, now_ms)
-        change = health.record(call.deployment.id, result, now_ms)
-        if change and change.healthy == self.health.of(model).healthy:
-            state = "healthy" if change.healthy else "unhealthy"
-            text = f"Turnout: the model {model.name} is {state}: {change.cause}."
-            event = f"model_{state}"
+        if change := health.record(call.deployment.id, result, now_ms, call.unusable):
+            self._tell_of(change, call, now_ms)
+
+    def _tell_of(self, change: HealthChange, call: ModelCall, now_ms: int) -> None:
+        """A model is unhealthy while all of its deployments are."""
+        model, deployment = call.model, call.deployment
+        subjects = {"deployment": deployment.id} if len(model.deployments) > 1 else {}
+        if sum(each.healthy for each in self.health.by_deployment(model).values()) == change.healthy:
+            subjects["model"] = model.name
+        state = "healthy" if change.healthy else "unhealthy"
+        for kind, name in subjects.items():
             self.notifier.notify(
                 Notification(
-                    id=f"{event}/{model.name}/{now_ms}",
-                    event=event,
+                    id=f"{kind}_{state}/{name}/{now_ms}",
+                    event=f"{kind}_{state}",
                     model=model.name,
-                    text=text,
+                    text=f"Turnout: the {kind} {name} is {state}: {change.cause}.",
                     time_ms=now_ms,
                 )
             )

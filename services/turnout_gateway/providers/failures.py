@@ -1,20 +1,43 @@
 """Whose fault a failed call is, and what the client is told of it."""
 
 import math
+import re
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from typing import Literal
 
+import msgspec
+
 from turnout.domain.errors import Refused
 
 LONGEST_RETRY_AFTER_MS = 86_400_000
+EMPTY_ACCOUNT = "its account with the provider has no credit left"
+BAD_KEY = "the provider does not accept its credentials"
 _MISCONFIGURED = {401, 402, 403, 404, 405, 407, 410}
 _TOO_LONG = ("context length", "context window", "context size", "prompt is too long")
+_ACCOUNT_CODES = {
+    EMPTY_ACCOUNT: re.compile("insufficient_(quota|balance|credit|funds)|billing|arrearage|credit_balance"),
+    BAD_KEY: re.compile("invalid_api_key|api_key_(invalid|expired)|account_deactivated|authentication_error"),
+}
+_ACCOUNT_WORDS = {
+    EMPTY_ACCOUNT: re.compile(
+        r"(credits?|balance|funds)( \w+){0,3} (too low|used up|exhausted|depleted|insufficient|not enough)"
+        r"|(insufficient|out of|not enough|no remaining|used all( \w+)?) (account )?(credit|balance|funds)"
+        r"|billing (hard limit|is not|must be|to be enabled|account)|payment required"
+        r"|spend(ing)? limit|api usage limits|余额不足|欠费"
+    ),
+    BAD_KEY: re.compile(
+        r"(incorrect|invalid|wrong|expired) (x-)?api[ _-]?key"
+        r"|(api[ _-]?key|security token)( \w+){0,5} (not valid|invalid|expired|revoked|disabled|leaked)"
+        r"|(account|organization) (is|has been) (disabled|suspended|deactivated)"
+    ),
+}
 
 Fault = Literal["provider", "rate_limit", "too_long", "caller"]
-"""`provider` and `rate_limit` fall back and count against health. `too_long` only falls back."""
+"""`provider` and `rate_limit` fall back and count against health. `too_long` only falls back.
+`caller` is any other refusal, which only a second opinion can tell from a fault of the model's."""
 
 
 class TryLater(Refused):
@@ -25,6 +48,23 @@ class TryLater(Refused):
         super().__init__(message, code=code, status=status)
         self.retry_after_ms = retry_after_ms
         self.soon = soon
+
+
+def account_problem(error: Refused, sent: bytes) -> str | None:
+    """Why no call there can succeed, if the error says so. Words that were `sent` may be only an echo."""
+    if error.status in (401, 402):
+        return BAD_KEY if error.status == 401 else EMPTY_ACCOUNT
+    for problem, words in _ACCOUNT_WORDS.items():
+        if _ACCOUNT_CODES[problem].search(error.code.lower()):
+            return problem
+        if (found := words.search(str(error).lower())) and found[0] not in _as_text(sent):
+            return problem
+    return None
+
+
+def _as_text(body: bytes) -> str:
+    """JSON in lower case, with no escapes but those that it must have."""
+    return msgspec.json.encode(msgspec.json.decode(body)).decode().lower()
 
 
 def fault_of(error: Refused, *, bound: bool) -> Fault:

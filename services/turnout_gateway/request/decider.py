@@ -35,10 +35,18 @@ class Decider:
             caller,
             self.clock.now_ms(),
             os.urandom(NONCE_BYTES),
-            unhealthy=self.health.last_in_line(),
+            unhealthy=[*self.health.last_in_line(), *self._refusing(request, caller)],
             untranslatable=request.obstacles(self.config.current.models.values()),
             dry_run=dry_run,
         )
+
+    def _refusing(self, request: Request, caller: Caller) -> list[str]:
+        """The models that keep refusing requests of this shape. For these they are as good as unhealthy."""
+        application = target_of(self.config.current, request.ask.model, caller).application.name
+        refusals, now_ms = self.health.refusals, self.clock.now_ms()
+        if not refusals.has_any(application, now_ms):
+            return []
+        return refusals.avoided(application, request.shape, now_ms)
 
     def _for_embeddings(self, ask: Ask, caller: Caller) -> Decision:
         application, name = target_of(self.config.current, ask.model, caller)

@@ -110,8 +110,8 @@ class Exchange:
 
     async def _call_models(self, lookup: Lookup | None) -> bytes | None:
         """The answer, or a stream's last bytes. None if the client has stopped reading."""
-        chain = Chain(self._trace, self._stages.providers, self._stages.recorders.metrics)
-        call = await chain.run(lookup.keeping(self._client.write) if lookup else self._client.write)
+        write = lookup.keeping(self._client.write) if lookup else self._client.write
+        call = await Chain(self._trace, self._stages.providers, self._stages.recorders.metrics, write).run()
         self._trace.end(call.error)
         if lookup:
             lookup.keep(call)

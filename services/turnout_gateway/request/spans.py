@@ -13,6 +13,7 @@ from opentelemetry.trace import Span, SpanKind, StatusCode, set_span_in_context
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from turnout.config.gateway import TracingSettings
+from turnout_gateway.providers.provider_names import provider_name
 from turnout_gateway.providers.upstream import ModelCall
 from turnout_gateway.request.access import Headers
 
@@ -53,7 +54,7 @@ class Tracing:
         name = deployment.upstream_model
         attributes: dict[str, Any] = {
             "gen_ai.operation.name": operation,
-            "gen_ai.provider.name": "anthropic" if deployment.api == "messages" else "openai",
+            "gen_ai.provider.name": provider_name(deployment),
             "gen_ai.request.model": name,
             "turnout.deployment": deployment.id,
             "server.address": url.hostname,

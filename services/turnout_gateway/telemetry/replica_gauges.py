@@ -33,6 +33,7 @@ class ReplicaGauges:
         for labelled in (
             metrics.success_rate,
             metrics.healthy,
+            metrics.deployment_healthy,
             metrics.confidence,
             metrics.budget_left,
             metrics.application_budget_left,
@@ -49,6 +50,8 @@ class ReplicaGauges:
             )
             metrics.healthy.labels(name).set(health.healthy)
             metrics.confidence.labels(name).set(health.confidence)
+            for deployment, condition in self.health.by_deployment(model).items():
+                metrics.deployment_healthy.labels(name, deployment).set(condition.healthy)
         for key in self.keys():
             for budget in budgets_of(key, None):
                 metrics.budget_left.labels(key.name).set(self._left_usd(budget))

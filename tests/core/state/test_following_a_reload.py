@@ -79,6 +79,18 @@ def test_a_revoked_or_rotated_key_stops_working_on_a_replica_whose_files_still_h
     assert "refusing the API keys rotated" in stale.problem
 
 
+def test_a_header_does_not_travel_and_each_replica_finds_it_in_its_own_files(tmp_path):
+    def with_header(folder, floor, value):
+        small = SMALL | {"deployments": [{"headers": {"x-secret": value}}]}
+        return write(tmp_path / folder, floor, models=(small, LARGE))
+
+    shared = reloaded_by(replica(with_header("a", 0.9, "hush-header")))
+    same, stale = replica(with_header("b", 0.8, "hush-header")), replica(with_header("c", 0.8, "other"))
+    assert (same.follow(shared), stale.follow(shared)) == (True, False)
+    assert same.config.models["small"].deployments[0].headers == {"x-secret": "hush-header"}
+    assert "lack the value of the header x-secret" in stale.problem
+
+
 def test_a_replica_that_cannot_follow_keeps_its_config_and_says_why(tmp_path):
     priced = SMALL | {"cost_per_1k_input": "${PRICE}"}
     shared = reloaded_by(replica(write(tmp_path / "a", 0.9, models=[priced, LARGE]), env={"PRICE": "0.5"}))

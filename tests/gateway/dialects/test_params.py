@@ -14,6 +14,29 @@ def test_params_win_over_the_clients_values_with_or_without_translation(client, 
     assert (body["temperature"], body["top_k"], body["top_p"]) == (0.25, 3, 0.5)
 
 
+@pytest.mark.parametrize(("client", "upstream"), PAIRS)
+def test_an_effort_is_set_in_the_terms_of_each_api_and_wins_over_the_clients(client, upstream):
+    spelt = {
+        "chat": lambda effort: {"reasoning_effort": effort},
+        "responses": lambda effort: {"reasoning": {"effort": effort}},
+        "messages": lambda effort: {"thinking": {"type": "adaptive"}, "output_config": {"effort": effort}},
+    }
+    for effort in ("low", "high"):
+        body = body_for(client, upstream, {"reasoning_effort": effort}, **spelt[client]("medium"))
+        body.get("reasoning", {}).pop("summary", None)
+        assert spelt[upstream](effort).items() <= body.items()
+        assert ("reasoning_effort" in body) == (upstream == "chat")
+
+
+def test_an_effort_becomes_a_budget_and_drops_what_a_model_refuses_while_it_reasons():
+    request = parse("chat", hello("chat", temperature=0.2, max_tokens=50_000))
+    for effort, budget_tokens in {"low": 4096, "high": 32_768}.items():
+        sonnet = model("messages", upstream_model="claude-sonnet-4-5", params={"reasoning_effort": effort})
+        body = sent(request.call(sonnet, KEY))
+        assert body["thinking"] == {"type": "enabled", "budget_tokens": budget_tokens}
+        assert not {"temperature", "output_config"} & body.keys()
+
+
 def test_an_object_is_merged_with_the_clients():
     shape = {"type": "json_schema", "schema": WEATHER}
     body = body_for(

@@ -46,7 +46,7 @@ def test_a_providers_failure_moves_on_to_the_next_model(start, provider):
         assert (trace["status"], trace["randomised"], trace["cost_usd"]) == (
             "ok",
             False,
-            pytest.approx(0.0002),
+            pytest.approx(0.0002 + (0.000006 if code == "timeout" else 0)),  # a prompt of six tokens
         )
         forget_failures(gateway)
 
@@ -63,12 +63,13 @@ def test_a_model_that_cannot_be_reached_falls_back_and_its_address_is_not_shown(
 
 
 def test_the_callers_own_mistake_comes_back_as_it_is_and_harms_no_model(gateway, provider):
-    provider.script("small", Script(status=400, message="temperature must be at most 2"))
+    provider.script("small", Script(status=400, message="no such temperature"))
+    provider.script("large", Script(status=400, message="temperature must be at most 2"))
     for _ in range(12):
         answer = gateway.chat(temperature=3)
     assert (answer.status_code, answer.json()["error"]["message"]) == (400, "temperature must be at most 2")
-    assert set(provider.models_called) == {"small"}
-    assert gateway.status()["models"]["small"]["errors"] == 0
+    assert provider.models_called == ["small", "large"] * 12
+    assert [each["errors"] for each in gateway.status()["models"].values()] == [0, 0]
 
 
 def test_a_prompt_that_the_provider_finds_too_long_moves_on_only_to_a_larger_window(start, provider):
@@ -136,7 +137,7 @@ def test_a_provider_that_refuses_turnouts_key_is_not_blamed_on_the_clients(start
     for status in (400, 401, 403, 500):
         provider.script("small", Script(status=status, message=f"Incorrect API key provided: {KEY}"))
         answer = gateway.chat(model="small")
-        assert answer.status_code == (status if status in (400, 500) else 502)
+        assert answer.status_code == (500 if status == 500 else 502)
         assert KEY not in f"{answer.text}{answer.headers}{gateway.trace(answer)}"
 
 

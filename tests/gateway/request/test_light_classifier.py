@@ -3,6 +3,7 @@ import pytest
 
 from tests.support.gateway import eventually, in_thread, model
 from tests.support.provider import Provider, Script, Tokens
+from tests.support.provider_rules import House
 
 POEM = "Write a short poem about my cat"
 HARD = Script(
@@ -26,7 +27,7 @@ KEYS = [
 
 @pytest.fixture
 def provider():
-    with Provider() as provider:
+    with Provider(strict={"light": House()}) as provider:
         provider.script("light", HARD)
         yield provider
 

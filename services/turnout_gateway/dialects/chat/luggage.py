@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 
+from turnout.config.model import Deployment
 from turnout_gateway.dialects.errors import Json
 from turnout_gateway.dialects.fields import as_object, as_objects, as_text
 from turnout_gateway.dialects.marks import luggage_for, with_luggage
@@ -58,10 +59,10 @@ def _whole(pieces: list[Json]) -> list[Json]:
     return details
 
 
-def unpack(message: Json, model: str) -> None:
-    """Puts back, in place, what the ids of the message's calls hold for this model."""
+def unpack(message: Json, deployment: Deployment) -> None:
+    """Puts back, in place, what the ids of the message's calls hold for this deployment."""
     for call in as_objects(message.get("tool_calls")):
-        luggage = luggage_for(model, as_text(call.get("id"))) or {}
+        luggage = luggage_for(deployment, as_text(call.get("id"))) or {}
         said = as_object(luggage.pop(_OF_THE_MESSAGE, None))
         message |= {key: said[key] for key in (*REASONING_FIELDS, DETAILS) if key in said}
         if luggage:

@@ -191,15 +191,14 @@ def _read_calls(message: Fields, prompt: Prompt) -> list[Part]:
 
 
 def restore(body: Json, target: Target) -> None:
-    model = target.model.name
     for message in body["messages"]:
         calls, signatures = as_objects(message.get("tool_calls")), signature_slots(message)
         marked = [*(call.get("id") for call in calls), *(holder[key] for holder, key in signatures)]
-        if any(is_foreign(model, value) or is_sealed(value) for value in marked):
+        if any(is_foreign(target.deployment, value) or is_sealed(value) for value in marked):
             dropped = [message.pop(key, None) for key in _REASONING]
             dropped += [call.pop("extra_content", None) for call in calls]
             if any(dropped):
                 target.changes["earlier reasoning"] = "dropped"
         remove_marks(signatures)
-        unpack(message, model)
+        unpack(message, target.deployment)
         target.restore_call_ids([(message, "tool_call_id"), *((call, "id") for call in calls)])

@@ -91,7 +91,7 @@ def _answer(turn: Turn, target: Target) -> Json:
     thoughts = turn.having(Reasoning)
     if thought := "".join(part.text for part in thoughts):
         message[thoughts[0].id if thoughts[0].id in REASONING_FIELDS else REASONING_FIELDS[0]] = thought
-    unpack(message, target.model.name)
+    unpack(message, target.deployment)
     target.restore_call_ids((call, "id") for call in calls)
     return message
 

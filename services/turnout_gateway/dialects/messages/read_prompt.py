@@ -246,4 +246,4 @@ def restore(body: Json, target: Target) -> None:
 def _is_anothers(block: Json, target: Target) -> bool:
     signature = as_text(block.get("signature") or block.get("data"))
     is_thinking = block["type"] in ("thinking", "redacted_thinking")
-    return is_thinking and (is_sealed(signature) or is_foreign(target.model.name, signature))
+    return is_thinking and (is_sealed(signature) or is_foreign(target.deployment, signature))

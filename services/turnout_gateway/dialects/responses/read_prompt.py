@@ -201,9 +201,9 @@ def restore(body: Json, target: Target) -> None:
     items, body["input"] = as_objects(body["input"]), []
     for item in items:
         kind, id_, encrypted = item.get("type") or "message", item.get("id"), item.get("encrypted_content")
-        is_anothers = MADE_HERE in as_text(id_) or is_foreign(target.model.name, id_)
+        is_anothers = MADE_HERE in as_text(id_) or is_foreign(target.deployment, id_)
         if kind == "reasoning" and (
-            is_anothers or is_sealed(encrypted) or is_foreign(target.model.name, encrypted)
+            is_anothers or is_sealed(encrypted) or is_foreign(target.deployment, encrypted)
         ):
             target.changes["earlier reasoning"] = "dropped"
             continue
