@@ -1,6 +1,6 @@
-"""Checks what `config.yaml` says of models and applications, which it refers to by name."""
+"""Checks what the files say of models and applications, which they refer to by name."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from turnout.config.auth import ApiKey
 from turnout.config.catalog import AUTO
@@ -42,6 +42,16 @@ def settings_faults(settings: Settings, catalog: Mapping[str, Model]) -> Faults:
         yield ("secret",), "is required with Kafka; give every gateway and worker the same long random text"
     if settings.evolution_agent.feedback_source == "kafka" and not settings.kafka.bootstrap_servers:
         yield ("evolution_agent", "feedback_source"), "is kafka, so set kafka.bootstrap_servers"
+
+
+def fallback_faults(models: Sequence[Model]) -> Faults:
+    chat = [model.name for model in models if not model.embeds]
+    for index, model in enumerate(models):
+        at = ("models", index, "fallbacks")
+        if model.embeds and model.fallbacks:
+            yield at, "two models' vectors cannot be compared; give it more deployments instead"
+        for name in model.fallbacks:
+            yield from _unknown(at, name, chat, "chat model")
 
 
 def key_faults(key: ApiKey, applications: Collection[str], models: Collection[str]) -> Faults:
