@@ -9,6 +9,7 @@ from turnout.domain.errors import TurnoutError
 
 COMMANDS = {
     "init": "turnout_cli.init",
+    "import-litellm": "turnout_cli.import_litellm",
     "check": "turnout_cli.check",
     "demo": "turnout_cli.demo",
     "calibrate": "turnout_cli.calibrate",

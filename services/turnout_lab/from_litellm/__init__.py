@@ -1,0 +1,1 @@
+"""From the config of a LiteLLM proxy to Turnout's files."""
