@@ -12,8 +12,12 @@ class KeyInForce(NamedTuple):
     issued: IssuedKey | None = None
     """None for a key of the file."""
 
+    @property
+    def expires_ms(self) -> int | None:
+        return self.issued.expires_ms if self.issued else None
+
     def has_expired(self, now_ms: int) -> bool:
-        return bool(self.issued and self.issued.expires_ms and self.issued.expires_ms <= now_ms)
+        return self.expires_ms is not None and self.expires_ms <= now_ms
 
 
 class KeyTable:

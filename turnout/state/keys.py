@@ -46,7 +46,7 @@ class Keys(msgspec.Struct, frozen=True, kw_only=True):
         revision = known.revision + 1
         if isinstance(command, CreateKey):
             return self._with(command.name, replace(known, revision=revision, issued=command.key))
-        held = (*known.replaced, known.issued and known.issued.hash, command.written_hash)
+        held = (*known.replaced, known.issued.hash if known.issued else None, command.written_hash)
         hashes = [each for each in dict.fromkeys(held) if each]
         if isinstance(command, RotateKey):
             keys = self._ending(hashes, command.ends_ms)

@@ -55,18 +55,17 @@ class KeyBook:
         if old.has_expired(now_ms) and expires_ms is None:
             message = f"the key {name!r} has expired; to renew it, give expires_at or expires_in_hours"
             raise Refused(message, code="key_expired", status=409)
-        expires_ms = expires_ms or (old.issued.expires_ms if old.issued else None)
         follows_file = old.issued is None or old.issued.follows_file
-        secret, issued = _issue(old.terms, now_ms, expires_ms, follows_file=follows_file)
+        secret, issued = _issue(old.terms, now_ms, expires_ms or old.expires_ms, follows_file=follows_file)
         # A later expiry is for the new secret alone.
-        ends_ms = min(filter(None, [now_ms + overlap_ms, old.issued and old.issued.expires_ms]))
+        ends_ms = min(filter(None, [now_ms + overlap_ms, old.expires_ms]))
         command = RotateKey(
             **stamp,
             name=name,
             checked_at=table.log.of(name).revision,
             key=issued,
             written_hash=table.written_hashes.get(name),
-            ends_ms=ends_ms if overlap_ms and ends_ms > now_ms else AT_ONCE,
+            ends_ms=ends_ms if ends_ms > now_ms else AT_ONCE,
         )
         if not await self._commands.send(command):
             message = f"the key {name!r} was changed by another call meanwhile; look at it, and try again"

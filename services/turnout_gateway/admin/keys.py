@@ -124,7 +124,7 @@ def _shown(key: KeyInForce, table: KeyTable, now_ms: int) -> dict[str, Any]:
     return key.terms.model_dump(include=set(ApiKey.model_fields)) | {
         "source": "api" if issued else "file",
         "issued_at": moment(issued.issued_ms) if issued else None,
-        "expires_at": moment(issued.expires_ms) if issued else None,
+        "expires_at": moment(key.expires_ms),
         "expired": key.has_expired(now_ms),
         "overlap_ends_at": moment(overlap_ends_ms) if overlap_ends_ms > now_ms else None,
     }

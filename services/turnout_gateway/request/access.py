@@ -68,7 +68,7 @@ class Access:
             raise Refused(key or message, code="invalid_api_key", status=401, field="event")
 
     def has_admin_token(self, headers: Headers) -> bool:
-        return self.table.admin_hash in _presented(headers)
+        return (admin := self.table.admin_hash) is not None and admin in _presented(headers)
 
     def require_admin(self, headers: Headers) -> None:
         if self.table.admin_hash is None and self._is_keyless():

@@ -2,8 +2,9 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
-from tests.support.gateway import eventually, in_thread, write_config
+from tests.support.gateway import eventually, in_thread, two_models, write_config
 from tests.support.kafka import deployment
+from tests.support.provider import Provider
 
 KEYS = "/api/v1/keys"
 
@@ -13,7 +14,7 @@ def works(gateway, *keys):
 
 
 def test_a_revoked_key_stops_on_every_replica_and_stays_so_through_reloads_and_restarts(tmp_path):
-    with deployment(tmp_path, partitions=1) as site:
+    with Provider() as provider, deployment(tmp_path, two_models(provider), partitions=1) as site:
 
         def files(name, **keys):
             written = [{"name": each, "key": key} for each, key in keys.items()]

@@ -9,8 +9,9 @@ import pytest
 
 from scripts.kafka_broker import free_port
 from tests.support.core import KEYRING, Desk, config_of, feedback_on, response_to
-from tests.support.gateway import eventually, in_thread
+from tests.support.gateway import eventually, in_thread, two_models
 from tests.support.kafka import deployment
+from tests.support.provider import Provider
 from turnout.domain.errors import ConfigError, Unavailable
 from turnout_streams.backlog import MAX_BACKLOG_EVENTS
 from turnout_streams.kafka import transport as module
@@ -57,7 +58,8 @@ def test_a_gateway_takes_no_key_until_it_has_read_which_are_revoked(site, monkey
     monkeypatch.setattr(module, "START_SEC", 0)
     keys = [{"name": "app", "key": "client-key"}]
     auth = {"admin_token": "admin-token", "api_keys": keys, "trust_file_at_start": trusts_file}
-    with in_thread(site.folder / "gateway", site.models, site.settings | {"auth": auth}) as gateway:
+    settings = site.settings | {"auth": auth}
+    with Provider() as provider, in_thread(site.folder / "a", two_models(provider), settings) as gateway:
         assert gateway.http.get("/v1/models", headers={"x-api-key": "client-key"}).status_code == status
         assert gateway.http.get("/readyz").status_code == status
         assert gateway.admin.delete("/api/v1/keys/app").status_code == 503
