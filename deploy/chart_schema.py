@@ -18,7 +18,8 @@ from turnout.config.settings import Settings
 
 PATH = Path(__file__).parents[1] / "helm" / "turnout" / "values.schema.json"
 SET_BY_THE_CHART = (
-    "auth",
+    "auth.admin_token",
+    "auth.api_keys",
     "config_revision",
     "cost_config_path",
     "critic.scheduled",
