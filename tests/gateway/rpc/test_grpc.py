@@ -90,6 +90,15 @@ def test_route_gives_the_decision_that_http_gives(client, provider, gateway):
     assert not provider.received
 
 
+def test_a_key_from_the_api_works_until_it_is_revoked(client, gateway):
+    key = gateway.admin.post("/api/v1/keys", json={"name": "brief"}).json()["key"]
+    assert call(client, "Route", [("x-api-key", key)]).model == "small"
+    gateway.admin.delete("/api/v1/keys/brief").raise_for_status()
+    with pytest.raises(grpc.RpcError, match="revoked") as caught:
+        call(client, "Complete", [("x-api-key", key)])
+    assert caught.value.code() == grpc.StatusCode.UNAUTHENTICATED
+
+
 def test_the_model_names_the_application(client, gateway):
     assert call(client, "Route", model="auto:batch").application == "batch"
     assert (
