@@ -47,6 +47,7 @@ def tried(gateway, answer):
 @pytest.mark.parametrize("api", ["responses", "messages"])
 def test_with_one_of_two_killed_under_load_no_agent_fails_and_the_evidence_is_whole(tmp_path, api):
     agents, steps, answers = 12, 5, []
+    settings = {"secret": SECRET, "feedback": {"max_ratings_per_user_hour": 100}}
     with Provider(strict={"west": House()}) as west, ExitStack() as alive:
         east = alive.enter_context(Provider(strict={"east": House()}))
         west.script("west", CALLING)
@@ -69,7 +70,7 @@ def test_with_one_of_two_killed_under_load_no_agent_fails_and_the_evidence_is_wh
                     json.dumps(going_on(client, answer.json())).replace("Rain", f"{step} mm")
                 )
 
-        with in_thread(tmp_path, twins(east, west, api), {"secret": SECRET}, EASY) as gateway:
+        with in_thread(tmp_path, twins(east, west, api), settings, EASY) as gateway:
             with ThreadPoolExecutor(agents) as pool:
                 running = [pool.submit(agent, number) for number in range(agents)]
                 halfway.wait(30)
