@@ -98,7 +98,7 @@ class ModelEntry(DeploymentKeys):
         found = filter(None, map(_LONG_CONTEXT.fullmatch, capabilities))
         sizes = [int(size[1]) * (1000 if size[2] == "k" else 1_000_000) for size in found]
         deployments = self._deployments()
-        listed = filter(None, (each.listing and each.listing.context_tokens for each in deployments))
+        listed = filter(None, (each.listing.context_tokens for each in deployments if each.listing))
         return Model(
             name=self.name,
             upstream_model=self.upstream_model or self.name,

@@ -10,7 +10,7 @@ from tests.support.billing import DAYS, dollars, report
 from tests.support.gateway import in_thread, model
 from tests.support.kafka import settles_on
 from tests.support.provider import PATHS, Provider, Script
-from turnout_gateway.dialects import parse
+from turnout_gateway.dialects import parse_request
 
 SETTINGS = {
     "routing": {"baseline_model": "sonnet"},
@@ -186,8 +186,8 @@ def test_a_reservation_allows_for_tiers_and_several_answers(gateway, name, words
     body = {"model": name, "messages": [{"role": "user", "content": "word " * words}], "max_tokens": 1000}
 
     async def reserved(gateway):
-        config, providers = gateway.config.current, gateway.providers
-        request = parse("chat", json.dumps(body | fields).encode(), config.catalog, {})
+        config, providers = gateway.config, gateway.stages.providers
+        request = parse_request("chat", json.dumps(body | fields).encode(), config.catalog, {})
         return await providers.spending.reserve(
             [], providers.upstream.prepare(request, config.catalog[name]), 1
         )
