@@ -52,7 +52,6 @@ class PinnedTurns:
         if not any(rule.pinned for rule in rulebook.by_id.values()):
             return False
         region = label_key(caller.region) if caller.region else None
-        kinds = self.router.sites.labels(ask, application.name) if rulebook.kinds else ()
         kinds = self._kinds(ask, application) if rulebook.kinds else ()
         for text in ask.user_turns or ("",):
             intent = label_key(caller.intent or "")
