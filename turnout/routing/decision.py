@@ -50,6 +50,8 @@ class Decision(msgspec.Struct, frozen=True, kw_only=True):
     event: RequestEvent
     fallback_chain: tuple[str, ...]
     """Eligible models only, in the order to try them after `event.model`."""
+    on_refusal: str | None = None
+    """The baseline, if the request may go there when another model refuses it."""
     ineligible: Mapping[str, str]
     content: Content | None = None
     """None for embeddings, whose text is not read."""

@@ -132,10 +132,15 @@ class Router:
             self.sites.note(ask, content.sample, site, event, now_ms)
             if not pin or rescue or _pin_lasts(application, event, thread):
                 stay = self._remember(case, event, thread.stay_id, thread.stay, policy)
+        chain = _fallback_chain(policy, choice, situation, models)
+        is_confined = choice.arm in ("named", "pinned") or (
+            choice.reason == "bound" and pins.is_steered(case, rules, steering, thread.stay)
+        )
         return Decision(
             application=application,
             event=event,
-            fallback_chain=_fallback_chain(policy, choice, situation, models),
+            fallback_chain=chain,
+            on_refusal=None if is_confined and models.baseline not in chain else models.baseline,
             ineligible=models.ineligible,
             content=content,
             site=site,

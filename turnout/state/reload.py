@@ -20,6 +20,7 @@ from turnout.config.settings import Settings
 from turnout.domain.errors import ConfigError, TurnoutError
 from turnout.domain.ids import DEFAULT_APPLICATION, Keyring
 from turnout.state.commands import Reload, Remember
+from turnout.state.secret_headers import with_hashed_headers, with_own_headers
 from turnout.state.shared import SharedState
 
 Setting = tuple[str, ...]
@@ -91,7 +92,13 @@ class LiveConfig:
         """
         if self._own.files is None or self._keyring is None:
             raise ConfigError("this process was not started from a config file, so it has none to reread")
-        read = load_config(self._own.files.path, self._env)
+        try:
+            read = load_config(self._own.files.path, self._env)
+        except ConfigError as error:
+            if not (error.field or "").startswith("auth.api_keys"):
+                raise
+            mend = "The keys are as they were: to end one now, call DELETE /api/v1/keys/NAME or rotate it"
+            raise ConfigError(f"{error}. {mend}", error.field) from None
         assert read.files is not None
         if read.settings.config_revision != self._own.settings.config_revision:
             problem = "differs from this process's, so these files take effect by a restart"
@@ -109,7 +116,7 @@ class LiveConfig:
             read_ms=max(wall_clock_ms, read.files.changed_ms),
             config_revision=read.settings.config_revision,
             settings=settings,
-            models=read.files.models.plain(),
+            models=with_hashed_headers(read.files.models.plain(), self._keyring),
             rules=[rule.model_dump(mode="json", exclude_defaults=True) for rule in read.rules],
             cost=read.cost.model_dump(mode="json"),
         )
@@ -125,10 +132,35 @@ class LiveConfig:
             self.config, locked = self._config_of(reload, files)
         except TurnoutError as error:
             self.problem = f"the last reload is not in force here: {error}"
+            if locked := self._lock_keys_dropped_by(reload):
+                self.problem += f"; refusing the API keys {', '.join(locked)}, which it removed or replaced"
             return
         self.problem = None
         if locked and self._keyring:
             self.problem = f"refusing the API keys {', '.join(locked)}, which {files.path} does not hold here"
+
+    def _lock_keys_dropped_by(self, reload: Reload) -> list[str]:
+        """Whatever else is wrong with a reload, a secret that it no longer lists must stop working."""
+        keyring, settings = self._keyring, self.config.settings
+        if keyring is None:
+            return []
+        listed = {
+            key["hash"]
+            if isinstance(key, dict)
+            else keyring.digest("api-key", self._env.get(key[2:-1], "").strip())
+            for key in (entry["key"] for entry in _api_keys(reload.settings))
+        }
+        keys, locked = [], []
+        for entry in settings.auth.api_keys:
+            if (hashed := _hash(keyring, entry.key)) in listed:
+                keys.append(entry)
+            else:
+                keys.append(_with(entry, ("key",), SecretStr(keyring.digest("locked", hashed))))
+                locked.append(entry.name)
+        if locked:
+            settings = _with(settings, ("auth", "api_keys"), tuple(keys))
+            self.config = dataclasses.replace(self.config, settings=settings)
+        return locked
 
     def _outranks_files(self, reload: Reload, files: Files) -> bool:
         if reload.id == self._read_here:
@@ -153,13 +185,19 @@ class LiveConfig:
             raise source.error(("auth", "api_keys"), "with no keys anyone may call; that needs a restart")
         if settings.auth.admin_token in [entry.key for entry in settings.auth.api_keys]:
             raise source.error(("auth", "api_keys"), "a key is the same as the admin token in force")
-        models, rules = Document(files.models.name, reload.models), Document("rules", reload.rules)
+        found = with_own_headers(reload.models, self._known_models(files), self._keyring)
+        models, rules = Document(files.models.name, found), Document("rules", reload.rules)
         config = assemble(settings, source, models, rules, self._env)
         cost = Document("cost config", reload.cost).validate(CostRates)
         files = dataclasses.replace(files, models=models)
         config = dataclasses.replace(config, cost=cost, remembered=self.config.remembered, files=files)
         self._check(config)
         return config, locked
+
+    def _known_models(self, files: Files) -> Iterator[Document]:
+        yield from (each.models for each in (files, self.config.files) if each)
+        with suppress(ConfigError):
+            yield Document.read(self._own.settings.models_config_path)
 
     def _find_keys(self, entries: list[dict[str, Any]], files: Files) -> list[str]:
         """Puts each key in the place of its hash. One that is not found becomes a key that nobody holds."""

@@ -6,7 +6,7 @@ from typing import Literal
 from msgspec.structs import replace
 
 from turnout.domain.events import Attempt, Comparison, ResponseEvent, Usage
-from turnout.domain.prices import as_on_the_baseline
+from turnout.domain.prices import as_on_the_baseline, with_cached
 from turnout.policy.chances import Policy
 from turnout.routing.draw import draw
 from turnout.state.shared import SharedState
@@ -103,11 +103,11 @@ class Pair:
         warm = as_on_the_baseline(self.served.event, response.model, response.usage)
         share = second.input_tokens / max(warm.input_tokens, 1)
         cached, written = round(share * warm.cached_tokens), round(share * warm.cache_write_tokens)
-        alike = replace(second, cached_tokens=cached, cache_write_tokens=written)
+        alike = with_cached(replace(second, cache_write_tokens=written), cached)
         return application.models[application.baseline].prices.cost_usd(alike)
 
     def _is_refusal(self, call: ModelCall) -> bool:
-        """An error that a client would have got too, with no fallback. An outage says nothing of quality."""
+        """A refusal counts against the model, as it does when a client meets it. An outage does not."""
         return call.fault == "caller" and not (self._has_own_limit and "_tokens" in str(call.error))
 
     def _is_unlike_live_traffic(self, call: ModelCall, asks_candidate: bool) -> bool:
@@ -156,7 +156,7 @@ class Pair:
         served, record, field_used = self.served, allowance.record, allowance.record.limit_field
         body, headers = limited_body(request, allowance), served.headers if purpose == "shadow" else {}
         limited = ChatRequest(request.dialect, body, served.config.catalog, headers, request.model)
-        call = self.providers.upstream.prepare(limited, allowance.model, purpose)
+        call = self.providers.prepare(limited, allowance.model, purpose, served.event.conversation)
         await self.providers.call_aside(call, served.application, self.attempts, timeout_sec)
         if (
             call.fault == "caller"

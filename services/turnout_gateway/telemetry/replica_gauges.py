@@ -1,10 +1,11 @@
 """Feeds the metrics that describe this one gateway."""
 
-from collections.abc import Sequence, Sized
+from collections.abc import Callable, Sequence, Sized
 from dataclasses import dataclass
 
 from prometheus_client import Counter
 
+from turnout.config.auth import ApiKey
 from turnout.pipeline.transport import Transport
 from turnout.routing.budgets import Budget, Budgets, audit_budget, budgets_of
 from turnout_gateway.runtime.clock import GatewayClock
@@ -23,6 +24,7 @@ class ReplicaGauges:
     health: ModelHealth
     budgets: Budgets
     in_flight: Sized
+    keys: Callable[[], Sequence[ApiKey]]
     other_logs: Sequence[LineWriter]
 
     def refresh(self) -> None:
@@ -31,6 +33,7 @@ class ReplicaGauges:
         for labelled in (
             metrics.success_rate,
             metrics.healthy,
+            metrics.deployment_healthy,
             metrics.confidence,
             metrics.budget_left,
             metrics.application_budget_left,
@@ -47,7 +50,9 @@ class ReplicaGauges:
             )
             metrics.healthy.labels(name).set(health.healthy)
             metrics.confidence.labels(name).set(health.confidence)
-        for key in config.settings.auth.api_keys:
+            for deployment, condition in self.health.by_deployment(model).items():
+                metrics.deployment_healthy.labels(name, deployment).set(condition.healthy)
+        for key in self.keys():
             for budget in budgets_of(key, None):
                 metrics.budget_left.labels(key.name).set(self._left_usd(budget))
         for name, application in config.applications.items():
