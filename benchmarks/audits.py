@@ -19,7 +19,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from benchmarks.batches import Run, Traffic, Truth, traffic_of_rows, traffic_of_world
-from benchmarks.graded_sets import BASELINES, config_of, rows_of
+from benchmarks.graded_sets import BASELINES, RememberingReader, config_of, rows_of
 from benchmarks.promises import is_wrong
 from benchmarks.simulations import TWO, share_of, table_of
 from benchmarks.world import Qualities, Task, World, raters
@@ -147,22 +147,33 @@ def headerless(given: argparse.Namespace) -> Iterator[str]:
         ("bfcl_tools", 0.98, 5, "the header"),
         ("bfcl_tools", 0.98, 5, "the words"),
     )
+    reader = RememberingReader(config_of(given.data / "mmlu_pro", FLOOR))
     for name, floor, folds, told_by in cases:
         rows, config = rows_of(given.data / name), config_of(given.data / name, floor)
         rows = _templated(rows) if told_by == "the system prompt" else rows
         results = [
-            _warm(rows, config, seed, folds, with_intent=told_by == "the header")
+            _warm(rows, config, reader, seed, folds, with_intent=told_by == "the header")
             for seed in range(given.seeds)
         ]
         saved, kept = _mean([each.saving for each in results]), _mean([each.retention for each in results], 2)
         yield f"| {name} | {floor} | {told_by} | {saved} | {kept} |"
 
 
-def _warm(rows: Sequence[GradedRow], config: Config, seed: int, folds: int, *, with_intent: bool) -> Result:
+def _warm(
+    rows: Sequence[GradedRow],
+    config: Config,
+    reader: RememberingReader,
+    seed: int,
+    folds: int,
+    *,
+    with_intent: bool,
+) -> Result:
     shuffled = random.Random(seed // folds).sample(rows, len(rows))
     taught = [row for at, row in enumerate(shuffled) if at % folds != seed % folds]
     tested = shuffled[seed % folds :: folds]
-    return play(tested, config, seed=seed, feedback_rate=0, with_intent=with_intent, warm_rows=taught)[0]
+    return play(
+        tested, config, seed=seed, feedback_rate=0, with_intent=with_intent, warm_rows=taught, reader=reader
+    )[0]
 
 
 def _templated(rows: Sequence[GradedRow]) -> list[GradedRow]:

@@ -6,7 +6,11 @@ from pathlib import Path
 from turnout.config.document import Document
 from turnout.config.load import Config, assemble
 from turnout.config.settings import Settings
+from turnout.domain.facts import Ask
 from turnout.learning.graded import GradedRow, read_rows
+from turnout.semantics.asked import Asked
+from turnout.semantics.reader import Reader, Reading
+from turnout_lab.replay.loop import KEYRING
 
 BASELINES = {
     "mmlu_pro": "gemini-1.5-pro-002",
@@ -31,3 +35,19 @@ def config_of(folder: Path, floor: float) -> Config:
 @cache
 def rows_of(folder: Path) -> list[GradedRow]:
     return list(read_rows(folder / "dev.jsonl.gz"))
+
+
+class RememberingReader(Reader):
+    """Reads each prompt once for all the seeds."""
+
+    def __init__(self, config: Config) -> None:
+        super().__init__(config.settings.semantics, KEYRING.secret)
+        self._asked, self._read = cache(super().asked), {}
+
+    def asked(self, ask: Ask, now_ms: int) -> Asked:
+        return self._asked(Ask(user_turns=ask.user_turns), 0)
+
+    def read(self, ask: Ask, header_intent: str | None, now_ms: int, asked: Asked | None = None) -> Reading:
+        if (key := (ask.user_turns, header_intent)) not in self._read:
+            self._read[key] = super().read(ask, header_intent, 0)
+        return self._read[key]

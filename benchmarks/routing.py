@@ -10,19 +10,13 @@ import itertools
 import random
 import statistics
 from collections.abc import Sequence
-from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks.graded_sets import config_of, rows_of
+from benchmarks.graded_sets import RememberingReader, config_of, rows_of
 from turnout.config.load import Config
-from turnout.domain.facts import Ask
 from turnout.domain.ids import DEFAULT_APPLICATION
 from turnout.learning.graded import GradedRow
-from turnout.semantics.asked import Asked
-from turnout.semantics.reader import Reader
-from turnout.semantics.reading import Reading
-from turnout_lab.replay.loop import KEYRING
 from turnout_lab.replay.run import Score, Served, play, score
 
 FEEDBACK_RATE = 0.2
@@ -56,17 +50,6 @@ CHECKS = [
     Case("routellm_gsm8k", 0.95),
     Case("zeroeval_mix", 0.98, warm=True),
 ]
-
-
-class RememberingReader(Reader):
-    """Reads each prompt once for all the seeds."""
-
-    def __init__(self, config: Config) -> None:
-        super().__init__(config.settings.semantics, KEYRING.secret)
-        self._read = cache(super().read)
-
-    def read(self, ask: Ask, header_intent: str | None, now_ms: int, asked: Asked | None = None) -> Reading:
-        return self._read(ask, header_intent, 0)
 
 
 def random_mix(rows: Sequence[GradedRow], config: Config) -> float:
