@@ -10,21 +10,22 @@ what the margin holds back, or else what an unseen breach of the floor would cos
 """
 
 import math
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
-from turnout.domain.cells import typical_input_tokens
-from turnout.domain.prices import JUDGE_READS_TOKENS, JUDGE_WRITES_TOKENS, NANO, TYPICAL_OUTPUT_TOKENS
-from turnout.learning.arrays import Flags, Floats, Indices
+from turnout.domain.cells import Kind
+from turnout.learning.arrays import Flags, Floats
+from turnout.learning.audit_costs import Traffic, audit_usd
 from turnout.learning.judging import Judging
 from turnout.learning.planning import Allocation, Planner
-from turnout.learning.quality import gaps_of, shrunk
+from turnout.learning.quality import gaps_of
 from turnout.policy.chances import FIRM_SD
 from turnout.policy.records import TALLY_DAYS
+from turnout.policy.snapshot import KindPlan
 
 PAYBACK_EPISODES = 50_000
 """An audit must pay for itself within this many episodes, and as many again as have been seen."""
@@ -42,14 +43,7 @@ BREACH_WORTH = 40.0
 """What a unit of quality under the floor is taken to cost, in bills. Else good luck would end the audits."""
 LEAST_WORTH = 1.0
 """Of μ: an answer is worth at least what the baseline charges for it."""
-
-
-class Traffic(NamedTuple):
-    episodes: float
-    """All that are kept."""
-    per_update: float
-    per_day: float
-    spent_today_usd: float
+_NO_CHOICE = -9.0
 
 
 @dataclass(frozen=True)
@@ -59,30 +53,25 @@ class Auditing:
     planner: Planner
     judging: Judging
     traffic: Traffic
+    spent_today_usd: float
 
-    def by_kind(self, doubted: Collection[str]) -> dict[tuple[str, ...], dict[str, dict[str, float]]]:
-        """Those fields of each `KindPlan` that audits read. The `doubted` models may just have fallen."""
-        planner = self.planner
-        tables, expected = planner.tables, gaps_of(planner.tables, self.judging.verdicts)
-        chances, (verdicts, sds) = (
-            self._chances(doubted),
-            (
-                self._by_kind(planner.weight[:, None] * each[planner.cell]) / self._share.clip(1e-12)
-                for each in (expected.mean, expected.sd)
-            ),
+    def added_to(self, kinds: Iterable[KindPlan], doubted: Collection[str]) -> Iterator[KindPlan]:
+        """Each with what audits read of it. The `doubted` models may just have fallen."""
+        planner, tables = self.planner, self.planner.tables
+        chances, expected = self._chances(doubted), gaps_of(tables, self.judging.verdicts)
+        verdicts, places = (
+            planner.kind_mean(expected.mean),
+            {kind: at for at, kind in enumerate(tables.kinds)},
         )
-        is_firm = (sds <= FIRM_SD) & (tables.by_kind(tables.pairs.audits) > 0)
+        is_firm = (planner.kind_mean(expected.sd) <= FIRM_SD) & (tables.by_kind(tables.pairs.audits) > 0)
 
         def named(values: Floats, shown: Flags) -> dict[str, float]:
             return {tables.models[at]: round(float(values[at]), 5) for at in np.flatnonzero(shown)}
 
-        return {
-            kind: {
-                "audits": named(chances[at], chances[at] >= 1e-5),
-                "verdicts": named(verdicts[at], is_firm[at]),
-            }
-            for at, kind in enumerate(tables.kinds)
-        }
+        for each in kinds:
+            at = places[Kind(*each.kind)]
+            audits = named(chances[at], chances[at] >= 1e-5)
+            yield replace(each, audits=audits, verdicts=named(verdicts[at], is_firm[at]))
 
     def _chances(self, doubted: Collection[str]) -> Floats:
         """That a request is audited against each model."""
@@ -90,42 +79,39 @@ class Auditing:
         cap_usd = planner.application.audit_budget_usd
         horizon = min(PAYBACK_EPISODES + traffic.episodes, TALLY_DAYS * traffic.per_day)
         spread = max(SPREAD_EPISODES * min(horizon / PAYBACK_EPISODES, 1), 3 * traffic.per_update, 1)
-        per_episode = (
-            self._wanted(horizon) / spread * (traffic.spent_today_usd < (1 - WATCH_BUDGET) * cap_usd)
-        )
+        per_episode = self._wanted(horizon) / spread * (self.spent_today_usd < (1 - WATCH_BUDGET) * cap_usd)
         watch = self._watching(WATCH_BUDGET * cap_usd / (traffic.per_day * self._episode_usd + 1e-12))
         watch = watch * [DOUBTED_TIMES if name in doubted else 1 for name in planner.tables.models]
         chances = np.maximum(per_episode, watch) / self._requests
         chances /= chances.sum(1, keepdims=True).clip(1)
-        spend = (self._share * self._requests * chances * self._cost).sum()
+        spend = (planner.kind_weight * self._requests * chances * self._cost).sum()
         return np.asarray(chances * min(1, MOST_SPEND / (spend + 1e-12)))
 
     def _wanted(self, horizon: float) -> Floats:
         """Per episode of the kind, times the episodes to spread them over. A verdict on any kind tells of
         the model as a whole, so a batch over all kinds may pay where none on a single kind does."""
-        planner, share = self.planner, self._share.clip(1e-12)
+        planner, share = self.planner, self.planner.kind_weight
         part, *above = planner.gaps.variances[:, planner.cell]
         shared, batches = sum(above) + planner.gaps.from_slope[planner.cell] ** 2, BATCHES[:, None, None]
         noise = (self.judging.variance * self.judging.steps[:, None] ** 2)[planner.cell] / batches
         noise = noise / max(self.judging.fidelity_now, 1e-3) ** 2
-        within = (planner.weight / share[self._kind, 0])[:, None]
+        within = (planner.weight / share[planner.tables.kind_of[planner.cell], 0])[:, None]
         moves = shared**2 / (shared + noise) + part**2 / (part + noise / within)
-        gains = horizon * self._worth(np.sqrt(moves), self._by_kind) - batches * self._cost
+        gains = horizon * self._worth(np.sqrt(moves), self.planner.by_kind) - batches * self._cost
         of_kind = BATCHES[gains.argmax(0)] * (gains.max(0) > 0) / share
 
         moves = above[-1] ** 2 / (above[-1] + noise)
         worth = self._worth(np.sqrt(moves), lambda values: values.sum(-2))
         gains = horizon * worth - BATCHES[:, None] * (share * self._cost).sum(0)
         of_model = BATCHES[gains.argmax(0)] * (gains.max(0) > 0)
-        return np.asarray(np.maximum(of_kind, of_model * (self._by_kind(self._open * 1.0) > 0)))
+        return np.asarray(np.maximum(of_kind, of_model * (self.planner.by_kind(self._open * 1.0) > 0)))
 
     def _worth(self, moves: Floats, summed: Callable[[Floats], Floats]) -> Floats:
         """Of being able to move each class's gaps so far, as a share of the baseline's bill."""
         problem, plan = self.planner.problem, self._plan
         weight, price = problem.weight[:, None], self._price
-        score = np.where(
-            self._open | (np.arange(moves.shape[-1]) == 0), problem.gap - price * problem.cost, -9
-        )
+        is_choice = self._open | (np.arange(moves.shape[-1]) == 0)
+        score = np.where(is_choice, problem.gap - price * problem.cost, _NO_CHOICE)
         best, second = np.sort(score)[:, [-1]], np.sort(score)[:, [-2]]
         shortfall = np.where(score == best, best - second, best - score)
         # Within a tenth of the normal's E[max(0, Z − x)] near 0, and with a longer tail.
@@ -143,12 +129,12 @@ class Auditing:
     def _watching(self, most: float) -> Floats:
         """Per episode. `most` is a share of the baseline's bill."""
         problem = self.planner.problem
-        saved = self._by_kind(
+        saved = self.planner.by_kind(
             self._plan.shares * problem.weight[:, None] * (problem.cost[:, :1] - problem.cost)
         )
         saved = saved.clip(0)
         spend = saved * min(WATCH_SHARE, most / (saved.sum() + 1e-12))
-        return np.asarray(spend / self._cost / self._share.clip(1e-12))
+        return np.asarray(spend / self._cost / self.planner.kind_weight)
 
     @cached_property
     def _plan(self) -> Allocation:
@@ -185,42 +171,5 @@ class Auditing:
 
     @cached_property
     def _cost(self) -> Floats:
-        """Of one audit, in mean episodes on the baseline: what they have cost, or else should."""
-        planner = self.planner
-        tables, application = planner.tables, planner.application
-        typical = np.array([typical_input_tokens(part) for _, part in tables.cells])[planner.cell, None]
-        read = self._by_kind(planner.weight[:, None] * typical) / self._share.clip(1e-12)
-        written = shrunk(
-            tables.decided.output_tokens.sum(), tables.decided.requests.sum(), TYPICAL_OUTPUT_TOKENS
-        )
-        prices = [application.models[name].prices for name in tables.models]
-        second = read * [each.input for each in prices] + written * np.array([each.output for each in prices])
-        judge = (read + 2 * written + JUDGE_READS_TOKENS) * prices[0].input + JUDGE_WRITES_TOKENS * prices[
-            0
-        ].output
-        spent_usd, audits = (
-            tables.by_kind(tables.pairs.audit_nano) / NANO,
-            tables.by_kind(tables.pairs.audits),
-        )
-        expected_usd = (second + judge) / 1000
-        expected_usd *= (spent_usd.sum() + expected_usd.mean()) / (
-            (audits * expected_usd).sum() + expected_usd.mean() + 1e-15
-        )
-        return np.asarray(shrunk(spent_usd, audits, expected_usd) / (self._episode_usd + 1e-15) + 1e-6)
-
-    @cached_property
-    def _share(self) -> Floats:
-        """Of all episodes, with one column."""
-        return self._by_kind(self.planner.weight[:, None])
-
-    @cached_property
-    def _kind(self) -> Indices:
-        """By class."""
-        return self.planner.tables.kind_of[self.planner.cell]
-
-    def _by_kind(self, values: Floats) -> Floats:
-        """Sums over classes, which are the last axis but one."""
-        present, starts = np.unique(self._kind, return_index=True)
-        sums = np.zeros((*values.shape[:-2], len(self.planner.tables.kinds), values.shape[-1]))
-        sums[..., present, :] = np.add.reduceat(values, starts, axis=-2)
-        return sums
+        """Of one audit, in mean episodes on the baseline."""
+        return audit_usd(self.planner) / (self._episode_usd + 1e-15) + 1e-6

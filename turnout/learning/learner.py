@@ -1,6 +1,6 @@
 """The periodic update: from one application's tallies to its next snapshot."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace as with_fields
 
 import msgspec
@@ -8,28 +8,26 @@ from msgspec.structs import replace
 
 from turnout.config.application import Application
 from turnout.domain.ids import scoped
-from turnout.domain.learning_rows import VERDICTS, Audits, CacheHits, Demand, Requests, Surprise
-from turnout.domain.prices import NANO
+from turnout.domain.learning_rows import VERDICTS, CacheHits, Demand, Requests, Surprise
 from turnout.domain.tally import Counts, add, at, only
 from turnout.domain.times import DAY_MS, HOUR_MS
 from turnout.learning import guard, quality
-from turnout.learning.auditing import Auditing, Traffic
+from turnout.learning.audit_costs import Traffic, spent_today_usd
+from turnout.learning.auditing import Auditing
 from turnout.learning.changes import Told, moves
 from turnout.learning.costs import costs_of
 from turnout.learning.estimates import estimate
-from turnout.learning.grounds import LEAST_JUDGED, believed_gaps, unfitness_of
+from turnout.learning.grounds import LEAST_JUDGED, MOST_UNRATED, believed_gaps, feedback_note, unfitness_of
 from turnout.learning.history import FULL_WEIGHT, Break, History, comparisons_of
-from turnout.learning.judging import LEAST_FIDELITY, Judging
+from turnout.learning.judging import Judging
 from turnout.learning.planning import Limits, Planner
 from turnout.learning.tables import tabulate
 from turnout.learning.weights import NEW_REQUESTS, has_pairs, reweighed
 from turnout.policy.cold import MOST_UNPROVEN
 from turnout.policy.records import TALLY_DAYS
-from turnout.policy.snapshot import Estimates, FloorOption, Notice, Plan, Snapshot, Stage
+from turnout.policy.snapshot import Estimates, FloorOption, KindPlan, Notice, Plan, Snapshot, Stage
 from turnout.state.control import Steering
 
-MOST_UNRATED = 2000
-"""After this many answers in a row with no rating, exploring can teach nothing and stops."""
 RECENT_WEIGHT = 20
 """The floor is planned for the traffic of this hour and the last, which count this many times the rest."""
 OTHER_FLOORS = (0.995, 0.99, 0.98, 0.95, 0.9)
@@ -110,7 +108,9 @@ class _Update:
             changes=(*self._new_retreats(), *self._changes),
             estimates=estimates,
             feedback_fit=not unfitness,
-            feedback_note=self._feedback_note(unfitness, judging, estimates),
+            feedback_note=feedback_note(
+                judging, estimates.audits, at(self._history.decayed, Requests), is_rated=self._is_rated
+            ),
             silent_until_ms=silent_until_ms,
             notices=self.state.notices,
         )
@@ -192,21 +192,19 @@ class _Update:
             add(demand, only(self._hours.get(hour, {}), Demand), RECENT_WEIGHT * FULL_WEIGHT)
         limits, levels = self._limits(judging, stage, live), quality.levels(tables, gaps.mean, live=live)
         planner = Planner(application, tables, gaps, levels, costs_of(tables, application), demand, limits)
-        audits = {}
+        allocation = planner.allocate(application.quality_floor)
+        kinds = planner.kinds(allocation.shares)
         if application.is_audited:
             if stage != "learning":  # verdicts that cannot be acted on yet need not be bought again
                 gaps = believed_gaps(ratings, judging, rated=True, judged=True, fit=not unfitness)
             free = with_fields(planner, gaps=gaps, limits=Limits(exploring=False, rated=False))
-            audits = self._audits(Auditing(free, judging, self._traffic(estimates)))
-        allocation = planner.allocate(application.quality_floor)
+            kinds = self._with_audits(kinds, free, judging, estimates)
         hits = at(counts, CacheHits, application.tag(application.baseline))
         plan = Plan(
             stage=stage,
             models=tables.models,
             editions=application.editions,
-            kinds=tuple(
-                replace(each, **audits.get(each.kind, {})) for each in planner.kinds(allocation.shares)
-            ),
+            kinds=tuple(kinds),
             exploring=self._is_rated,
             cache_hit_rate=round(hits.cached_tokens / hits.sent_tokens, 3) if hits.sent_tokens > 0 else 1.0,
         )
@@ -227,24 +225,17 @@ class _Update:
     def _is_rated(self) -> bool:
         return self.state.unrated_requests < MOST_UNRATED
 
-    def _traffic(self, estimates: Estimates) -> Traffic:
-        now_ms, per_request = self._now_ms, estimates.episodes / max(estimates.requests, 1)
-        since_ms = max(self.state.first_request_ms or 0, now_ms - TALLY_DAYS * DAY_MS)
-        today = (self._hours.get(hour, {}) for hour in range(now_ms // DAY_MS * 24, now_ms // HOUR_MS + 1))
-        baseline = self._application.tag(self._application.baseline)
-        return Traffic(
-            episodes=estimates.episodes,
-            per_update=self._new_requests * per_request,
-            per_day=estimates.episodes * DAY_MS / max(now_ms - since_ms, HOUR_MS),
-            spent_today_usd=sum(at(counts, Audits, baseline).nano for counts in today) / NANO,
-        )
-
-    def _audits(self, auditing: Auditing) -> dict[tuple[str, ...], dict[str, dict[str, float]]]:
-        stretches, tag = self.state.verdict_stretches, self._application.tag
-        doubted = [
-            name for name in self._application.models if guard.is_doubted(stretches.get(tag(name), ()))
-        ]
-        return auditing.by_kind(doubted)
+    def _with_audits(
+        self, kinds: Iterable[KindPlan], planner: Planner, judging: Judging, estimates: Estimates
+    ) -> Iterator[KindPlan]:
+        application, state, now_ms = self._application, self.state, self._now_ms
+        traffic = Traffic.of(estimates, self._new_requests, now_ms - (state.first_request_ms or 0))
+        spent_usd = spent_today_usd(self._hours, application.tag(application.baseline), now_ms)
+        stretches = {
+            name: state.verdict_stretches.get(application.tag(name), ()) for name in application.models
+        }
+        doubted = [name for name, each in stretches.items() if guard.is_doubted(each)]
+        return Auditing(planner, judging, traffic, spent_usd).added_to(kinds, doubted)
 
     def _stage(self, judging: Judging, silent: bool, unfitness: str) -> Stage:
         """A warm start is in force at once. Audits wait out the silent period."""
@@ -277,26 +268,6 @@ class _Update:
             else [name for name, cases in zip(tables.models, evidence, strict=True) if cases < LEAST_JUDGED],
             distrusted=[name for name, each in self.state.breaks.items() if each.before is not None],
         )
-
-    def _feedback_note(self, unfitness: str, judging: Judging, estimates: Estimates) -> str:
-        application, requests, notes = self._application, at(self._history.decayed, Requests), [unfitness]
-        audits, is_audited = estimates.audits, application.audit.enabled
-        if is_audited and judging.fidelity_now < LEAST_FIDELITY:
-            notes.append("the judge mostly goes by the answers' order: name another in audit.judge_model")
-        elif is_audited and audits.audits >= LEAST_JUDGED and not audits.verdicts:
-            notes.append(f"none of {audits.audits:,} audits has given a verdict")
-        if not self._is_rated and not is_audited:
-            notes.append(f"exploring has stopped, since none of the last {MOST_UNRATED:,} answers was rated")
-        if (unfitness or not self._is_rated) and not application.judge:
-            notes.append(
-                "nothing can be learned until there are good and bad ratings, or audit.enabled is set"
-            )
-        if requests.capped > requests.ratings:
-            notes.append(
-                "most ratings are past feedback.max_ratings_per_user_hour and do not count: "
-                "give each end user an id of their own, or send none"
-            )
-        return "; ".join(filter(None, notes))
 
     def _new_retreats(self) -> Iterable[str]:
         """A notice keeps its id while its cause lasts, and for an hour at least, so none is sent twice."""

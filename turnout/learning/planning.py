@@ -106,6 +106,21 @@ class Planner:
                 shares=table,
             )
 
+    def by_kind(self, values: Floats) -> Floats:
+        """Sums over classes, which are the last axis but one."""
+        present, starts = np.unique(self.tables.kind_of[self.cell], return_index=True)
+        sums = np.zeros((*values.shape[:-2], len(self.tables.kinds), values.shape[-1]))
+        sums[..., present, :] = np.add.reduceat(values, starts, axis=-2)
+        return sums
+
+    @cached_property
+    def kind_weight(self) -> Floats:
+        """Each kind's share of all episodes, as a column. It is never quite 0."""
+        return self.by_kind(self.weight[:, None]).clip(1e-12)
+
+    def kind_mean(self, by_cell: Floats) -> Floats:
+        return self.by_kind(self.weight[:, None] * by_cell[self.cell]) / self.kind_weight
+
     def _mean(self, values: Floats, classes: list[int]) -> Floats:
         weight = self.weight[classes]
         return np.asarray(weight @ values[classes] / weight.sum())
