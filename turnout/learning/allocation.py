@@ -71,6 +71,8 @@ class Problem:
     most: float = 1.0
     """The largest share of a class that may move."""
     exploring: bool = True
+    limit: Floats | float = 1.0
+    """The largest share of a class that a model may take."""
 
     def solve(self, allowance: float, margins: Margins) -> Floats:
         """The shares, by class and model."""
@@ -125,7 +127,7 @@ class Problem:
 
     def _limited(self, plans: Floats) -> Floats:
         """An untried model takes half of a class at most, so that it can still be compared."""
-        plans = plans / (1 + (self.sd / PRIOR_GAP_SD) ** 2)
+        plans = np.minimum(plans / (1 + (self.sd / PRIOR_GAP_SD) ** 2), self.limit)
         return np.asarray(plans * np.minimum(1, self.most / (plans.sum(-1, keepdims=True) + 1e-12)))
 
 

@@ -52,6 +52,8 @@ class Auditing:
 
     planner: Planner
     judging: Judging
+    trust: Floats
+    """By cell and model. More of the verdicts that users contradict would tell next to nothing."""
     traffic: Traffic
     spent_today_usd: float
 
@@ -94,7 +96,7 @@ class Auditing:
         part, *above = planner.gaps.variances[:, planner.cell]
         shared, batches = sum(above) + planner.gaps.from_slope[planner.cell] ** 2, BATCHES[:, None, None]
         noise = (self.judging.variance * self.judging.steps[:, None] ** 2)[planner.cell] / batches
-        noise = noise / max(self.judging.fidelity_now, 1e-3) ** 2
+        noise = noise / max(self.judging.fidelity_now, 1e-3) ** 2 / self.trust[planner.cell] ** 2
         within = (planner.weight / share[planner.tables.kind_of[planner.cell], 0])[:, None]
         moves = shared**2 / (shared + noise) + part**2 / (part + noise / within)
         gains = horizon * self._worth(np.sqrt(moves), self.planner.by_kind) - batches * self._cost

@@ -25,7 +25,9 @@ LEAST_FIDELITY = 0.5
 POOLED_PAIRS = 30
 """What the variance of a kind's differences borrows from the model's."""
 BEYOND_CHANCE = 2.0
-"""In standard errors: only so much of a partiality, or of a quarrel with users, may be luck."""
+"""In standard errors: only so much of a partiality may be luck."""
+CLEAR_QUARREL = 3.0
+"""The same of a quarrel with users, which is looked for in every kind at every update."""
 
 
 @dataclass(frozen=True)
@@ -86,20 +88,29 @@ class Judging:
         return np.where(with_tools, (requests + 1) / (episodes + 1), 1.0)
 
     def observed(self, live: Observed) -> Observed:
-        """The gap in an episode's quality. It gives way where users' ratings clearly say otherwise."""
+        """The gap in an episode's quality."""
+        return self._of_episodes._replace(precision=self._of_episodes.precision * self.trust(live))
+
+    def trust(self, live: Observed) -> Floats:
+        """By cell and model: what is left of the verdicts' precision where users clearly say otherwise."""
+        gap, whole = self._of_episodes
+        trust = np.ones(gap.shape)
+        for sum_over in (lambda values: values.sum(0), self.tables.over_kind):
+            shared = trust * whole * live.precision / (trust * whole + live.precision + 1e-12)
+            precision = sum_over(shared) + 1e-12
+            quarrel = (sum_over(shared * (live.gap - gap)) / precision) ** 2
+            bias = (quarrel - CLEAR_QUARREL**2 / precision).clip(0)
+            trust = trust / (1 + bias * sum_over(trust * whole))
+        return trust
+
+    @cached_property
+    def _of_episodes(self) -> Observed:
         rows = self.tables.pairs
         audited = rows.audits / (rows.pairs + 1e-12)
         shown = (1 - audited * (1 - self.fidelity)).clip(1e-3) / self.steps[:, None]
-        judged = Observed(
+        return Observed(
             (self.verdicts.gap - audited * self._for_length) / shown, self.verdicts.precision * shown**2
         )
-        for sum_over in (lambda values: values.sum(0), self.tables.over_kind):
-            shared = judged.precision * live.precision / (judged.precision + live.precision + 1e-12)
-            precision = sum_over(shared) + 1e-12
-            quarrel = (sum_over(shared * (live.gap - judged.gap)) / precision) ** 2
-            bias = (quarrel - BEYOND_CHANCE**2 / precision).clip(0)
-            judged = judged._replace(precision=judged.precision / (1 + bias * sum_over(judged.precision)))
-        return judged
 
     @cached_property
     def _for_length(self) -> Floats:

@@ -197,8 +197,8 @@ class _Update:
         if application.is_audited:
             if stage != "learning":  # verdicts that cannot be acted on yet need not be bought again
                 gaps = believed_gaps(ratings, judging, rated=True, judged=True, fit=not unfitness)
-            free = with_fields(planner, gaps=gaps, limits=Limits(exploring=False, rated=False))
-            kinds = self._with_audits(kinds, free, judging, estimates)
+            free = with_fields(planner, gaps=gaps, limits=Limits(exploring=False))
+            kinds = self._with_audits(kinds, free, judging, ratings, estimates)
         hits = at(counts, CacheHits, application.tag(application.baseline))
         plan = Plan(
             stage=stage,
@@ -226,7 +226,12 @@ class _Update:
         return self.state.unrated_requests < MOST_UNRATED
 
     def _with_audits(
-        self, kinds: Iterable[KindPlan], planner: Planner, judging: Judging, estimates: Estimates
+        self,
+        kinds: Iterable[KindPlan],
+        planner: Planner,
+        judging: Judging,
+        ratings: quality.Ratings,
+        estimates: Estimates,
     ) -> Iterator[KindPlan]:
         application, state, now_ms = self._application, self.state, self._now_ms
         traffic = Traffic.of(estimates, self._new_requests, now_ms - (state.first_request_ms or 0))
@@ -235,7 +240,8 @@ class _Update:
             name: state.verdict_stretches.get(application.tag(name), ()) for name in application.models
         }
         doubted = [name for name, each in stretches.items() if guard.is_doubted(each)]
-        return Auditing(planner, judging, traffic, spent_usd).added_to(kinds, doubted)
+        trust = judging.trust(ratings.observed(ratings.stretch.cautious))
+        return Auditing(planner, judging, trust, traffic, spent_usd).added_to(kinds, doubted)
 
     def _stage(self, judging: Judging, silent: bool, unfitness: str) -> Stage:
         """A warm start is in force at once. Audits wait out the silent period."""
@@ -246,7 +252,8 @@ class _Update:
         if stage != self.state.stage and stage != "silent":
             grounds = "judged answers" if unfitness or silent else "good and bad ratings of the baseline"
             started = f"learning may now choose cheaper models: there are {grounds}"
-            self._changes.append(started if stage == "learning" else f"nothing is downgraded: {unfitness}")
+            lack = "too few verdicts count" if self._application.judge else unfitness
+            self._changes.append(started if stage == "learning" else f"nothing is downgraded: {lack}")
         self.state = replace(self.state, stage=stage)
         return stage
 
@@ -261,7 +268,6 @@ class _Update:
         return Limits(
             most=most if stage == "learning" else MOST_UNPROVEN,
             exploring=is_rated and not is_audited and "bill_higher" not in alarms,
-            rated=is_rated and "bill_higher" not in alarms,
             strict="under_floor" in alarms,
             closed=()
             if is_rated

@@ -26,6 +26,8 @@ REFUTED = 2.0
 """The standard errors by which a suggestion must fall short of the floor, or cost more, to be dropped."""
 MOST_LOST = 0.5
 """A model that clearly loses this share of a cell's quality gets none of it, whatever the floor allows."""
+LARGE_LOSS, PROVEN_CASES = 0.1, 30
+"""A model that seems to lose this much on a kind, on fewer cases there, gets only that kind's allowance."""
 MAX_CLASSES = 2000
 """The least busy beyond these are routed as the rest of their kind is, or as if new."""
 
@@ -42,8 +44,6 @@ class Limits(NamedTuple):
     most: float = 1.0
     """The largest share of any class that may leave its home."""
     exploring: bool = True
-    rated: bool = True
-    """Whether ratings come in, to compare which the baseline keeps a share of each class."""
     strict: bool = False
     """Whether no quality may be given up, and no suggestion has the benefit of the doubt."""
     closed: Collection[str] = ()
@@ -73,7 +73,7 @@ class Planner:
         pairs, audits = self.tables.pairs.pairs.sum(), self.tables.pairs.audits.sum()
         margins = margins_at(floor, self.tables.decided.ratings.sum(), pairs - audits, audits)
         shares = problem.solve(allowance, margins)
-        most = 1 - least_baseline(self.application) * self.limits.rated
+        most = 1 - least_baseline(self.application) * self.limits.exploring
         shares[:, 1:] *= np.minimum(1, most / (shares[:, 1:].sum(1, keepdims=True) + 1e-12))
         shares[:, 0] = 1 - shares[:, 1:].sum(1)
         saving = routed * (1 - float(self.weight @ (shares * problem.cost).sum(1)))
@@ -192,6 +192,16 @@ class Planner:
             sd_of=sd_of,
             most=self.limits.most,
             exploring=self.limits.exploring,
+            limit=self._unproven_limit()[cell],
+        )
+
+    def _unproven_limit(self) -> Floats:
+        """By cell and model. A kind that is new, or rare so far, may swell before the next update."""
+        tables, loss = self.tables, -self.gaps.mean
+        cases = tables.over_kind(tables.pairs.pairs + tables.decided.ratings)
+        own_allowance = (1 - self.application.quality_floor) * self.levels[:, None]
+        return np.where(
+            (cases < PROVEN_CASES) & (loss > LARGE_LOSS), own_allowance / loss.clip(LARGE_LOSS), 1.0
         )
 
     def _followed(self, clearly_dearer: Flags, dearer_tokens: Flags) -> Flags:

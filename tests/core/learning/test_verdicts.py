@@ -86,7 +86,9 @@ def test_users_outweigh_a_judge_that_has_ten_times_the_cases():
         ]
 
     assert share_of_small([*ties, *rated(0.8)]) > 0.9
-    assert share_of_small([*ties, *rated(0.5)]) < 0.05
+    policy = Policy(learned([*ties, *rated(0.5)], APPLICATION), APPLICATION)
+    assert policy.distribution(SITUATION).get("small", 0) < 0.05
+    assert policy.audit_chances(SITUATION).get("small", 0) < 0.01
 
 
 def test_it_reports_how_often_the_judge_and_the_users_agree():
@@ -113,3 +115,11 @@ def test_requests_that_the_baseline_served_are_audited_first(on_baseline, chance
     drawn = {"large": on_baseline, "small": 1 - on_baseline}
     requests = (outcome(0, name, probabilities=drawn, episode="0").request for name in drawn)
     assert [audit_chances(policy, each).get("small", 0) for each in requests] == pytest.approx(chances)
+
+
+def test_an_allowance_that_is_left_over_is_not_spent_on_a_kind_that_has_not_been_seen():
+    bad, new = (replace(SITUATION, intent=intent) for intent in ("bad", "new"))
+    verdicts = [audited(n, 0) for n in range(900)] + [audited(n, -0.8, situation=bad) for n in range(100)]
+    policy = Policy(learned(verdicts, APPLICATION), APPLICATION)
+    assert policy.distribution(SITUATION)["small"] > 0.9
+    assert policy.distribution(new).get("small", 0) < 0.05
