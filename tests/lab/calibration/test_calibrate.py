@@ -94,10 +94,10 @@ def test_the_judge_sees_text_as_data_and_an_unreadable_verdict_is_no_grade(calib
     provider.script("small", Script(text=trick), Script(text="Mumble."))
     verdicts = {"A fine poem.": 'Good. {"score": 9}', trick: '{"score": 2}', "Mumble.": "I cannot say."}
     provider.script("judge", lambda received: Script(text=verdicts[json.loads(asked(received))["answer"]]))
-    models = [*two_models(provider), model("judge", provider, max_output_tokens=10)]
-    rows = [{"messages": [{"role": "user", "content": f"Poem {n}"}], "max_tokens": 50} for n in (1, 2)]
+    models = [*two_models(provider), model("judge", provider)]
+    rows, settings = [{"prompt": f"Poem {n}"} for n in (1, 2)], {"routing": {"models": ["small", "large"]}}
     code, printed, _ = calibrate(
-        rows, "-y", "--json", "--judge", "judge", "--concurrency", "1", models=models
+        rows, "-y", "--json", "--judge", "judge", "--concurrency", "1", models=models, settings=settings
     )
     assert code == 0
     assert qualities(tmp_path) == [{"small": 0.2, "large": 0.9}, {"large": 0.9}]
