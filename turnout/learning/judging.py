@@ -89,6 +89,8 @@ class Judging:
 
     def observed(self, live: Observed) -> Observed:
         """The gap in an episode's quality."""
+        if not self.tables.pairs.pairs.any():
+            return live.counted(False)
         return self._of_episodes._replace(precision=self._of_episodes.precision * self.trust(live))
 
     def trust(self, live: Observed) -> Floats:

@@ -214,9 +214,11 @@ class _Update:
         floors = (
             sorted({application.quality_floor, *OTHER_FLOORS}, reverse=True) if stage == "learning" else []
         )
-        options = (
-            FloorOption(floor=floor, saving=round(planner.allocate(floor).saving, 3)) for floor in floors
-        )
+        plans = {
+            floor: allocation if floor == application.quality_floor else planner.allocate(floor)
+            for floor in floors
+        }
+        options = (FloorOption(floor=floor, saving=round(each.saving, 3)) for floor, each in plans.items())
         shares = planner.overall(allocation.shares)
         models = (replace(each, share=round(shares[each.model], 4)) for each in estimates.models)
         return plan, replace(estimates, other_floors=tuple(options), models=tuple(models))

@@ -59,7 +59,8 @@ class Level(NamedTuple):
         return np.asarray(np.add.reduceat(values * self.from_parent, self.starts, axis=-2))
 
     def handed_down(self, of_parents: Floats) -> Floats:
-        return of_parents.repeat(np.diff(self.starts, append=len(self.variance)), axis=0)
+        parents = self.starts.searchsorted(np.arange(len(self.variance)), "right") - 1
+        return of_parents.take(parents, axis=-2)
 
 
 @dataclass(frozen=True)
@@ -75,8 +76,7 @@ class Posterior:
         """By source, cell and model: from the part, the kind, the site and the model."""
         above = np.zeros((0, *self.levels[-1].variance.shape))
         for level in reversed(self.levels):
-            shares = [level.from_parent**2 * level.handed_down(each) for each in above]
-            above = np.stack([level.variance, *shares])
+            above = np.concatenate([level.variance[None], level.from_parent**2 * level.handed_down(above)])
         return above
 
     @cached_property
