@@ -5,11 +5,13 @@ import random
 import re
 import sys
 import time
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
 
 import pytest
 
+from tests.support.audits import judging, shown_to_judge
 from tests.support.gateway import eventually
 from tests.support.helm import render, run
 from tests.support.kafka import DEADLINE_SEC, kafka_settings, missing, require_local_broker
@@ -22,6 +24,12 @@ from turnout_streams.kafka.topics import Message
 
 QUICK = {"rule_engine": {"rule_update_interval_sec": 1}, "evolution_agent": {"silent_period_sec": 0}}
 BATCH = {"name": "batch", "baseline_model": "small", "quality_floor": 0.9, "budget_usd": 100}
+TRIAL = {
+    "name": "trial",
+    "baseline_model": "large",
+    "audit": {"enabled": True},
+    "shadow_mode": {"enabled": True, "sample_rate": 1},
+}
 PROBES = ("startupProbe", "readinessProbe", "livenessProbe")
 
 
@@ -77,7 +85,7 @@ class Production:
                 **QUICK,
                 "kafka": kafka,
                 "routing": {"holdout_rate": 0.4, **routing},
-                "applications": [BATCH],
+                "applications": [BATCH, TRIAL],
             },
             "worker": {"replicas": 1},
             "serviceMonitor": {"interval": "1s"},
@@ -109,18 +117,23 @@ def soon(probe):
     return eventually(lambda: probe() or time.sleep(0.25), DEADLINE_SEC)
 
 
-def send_rated_traffic(site, count):
+def send_rated_traffic(site, count, model="auto"):
     draw = random.Random(7)
     for number in range(count):
         gateway = site.gateways[number % 2]
-        answer = chat(gateway, f"What is the capital of country {number}?", stream=number % 5 == 0)
+        answer = chat(
+            gateway, f"What is the capital of country {number}?", stream=number % 5 == 0, model=model
+        )
         rating = {"trace_id": answer.headers["x-router-trace-id"], "quality_score": draw.choice([1, 5, 5, 5])}
         call(gateway, None, "/feedback", rating).raise_for_status()
 
 
 def test_every_dashboard_query_returns_data(site):
-    site.provider.script("small", Script(status=500), Script())
+    judge = judging(defaultdict(lambda: 9))
+    site.provider.script("small", Script(status=500), Script(text="Another answer."))
+    site.provider.script("large", lambda received: judge(received) if shown_to_judge(received) else Script())
     send_rated_traffic(site, 300)
+    send_rated_traffic(site, 40, "auto:trial")
     assert {request.headers["authorization"] for request in site.provider.received} == {
         "Bearer small-provider-key",
         "Bearer large-provider-key",
@@ -133,8 +146,10 @@ def test_every_dashboard_query_returns_data(site):
 
     def all_have_data():
         send_rated_traffic(site, 2)
+        send_rated_traffic(site, 2, "auto:trial")
         for panel, expression in list(empty.items()):
-            if any(map(math.isfinite, site.prometheus.values(expression))):
+            application = "trial" if re.search("shadow|audit|judge_agreement", expression) else "default"
+            if any(map(math.isfinite, site.prometheus.values(expression, application))):
                 del empty[panel]
         return not empty
 

@@ -374,7 +374,8 @@ class OpensWhole:
         again = give_warm_start(gateway)
         assert (again["source"], again["already_known"]) == (source, True)
         assert gateway.admin.delete(f"/api/v1/warm-start/{source}").status_code == 204
-        eventually(lambda: chances_of_small(gateway)["contracts"] > 0.2)
+        # With no evidence of its own, a kind gets what its own allowance covers: 0.05 × 0.8 / 0.5 or more.
+        eventually(lambda: chances_of_small(gateway)["contracts"] > 0.07)
         assert give_warm_start(gateway)["already_known"] is False
 
     def test_new_traffic_adds_to_the_old_ledger(self, upgraded):

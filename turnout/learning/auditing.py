@@ -36,7 +36,8 @@ MOST_SPEND = 0.5
 """Of what the baseline alone would cost."""
 WATCH_SHARE = 0.015
 """Of what a model saves. It is spent on noticing a fall."""
-DOUBTED_TIMES = 10
+DOUBTED_TIMES, MOST_DOUBTED = 10, 0.1
+"""On a hint of a fall, so many times as often, but on no more than this share of episodes."""
 WATCH_BUDGET = 0.3
 """The share of the daily cap that is kept for watching, so that it goes on all day."""
 BREACH_WORTH = 40.0
@@ -83,7 +84,8 @@ class Auditing:
         spread = max(SPREAD_EPISODES * min(horizon / PAYBACK_EPISODES, 1), 3 * traffic.per_update, 1)
         per_episode = self._wanted(horizon) / spread * (self.spent_today_usd < (1 - WATCH_BUDGET) * cap_usd)
         watch = self._watching(WATCH_BUDGET * cap_usd / (traffic.per_day * self._episode_usd + 1e-12))
-        watch = watch * [DOUBTED_TIMES if name in doubted else 1 for name in planner.tables.models]
+        is_doubted = np.array([name in doubted for name in planner.tables.models])
+        watch = np.maximum(watch, is_doubted * np.minimum(DOUBTED_TIMES * watch, MOST_DOUBTED))
         chances = np.maximum(per_episode, watch) / self._requests
         chances /= chances.sum(1, keepdims=True).clip(1)
         spend = (planner.kind_weight * self._requests * chances * self._cost).sum()
