@@ -26,7 +26,7 @@ REFUTED = 2.0
 """The standard errors by which a suggestion must fall short of the floor, or cost more, to be dropped."""
 MOST_LOST = 0.5
 """A model that clearly loses this share of a cell's quality gets none of it, whatever the floor allows."""
-LARGE_LOSS, PROVEN_CASES = 0.1, 30
+LARGE_LOSS, PROVEN_CASES = 0.15, 30
 """A model that seems to lose this much on a kind, on fewer cases there, gets only that kind's allowance."""
 MAX_CLASSES = 2000
 """The least busy beyond these are routed as the rest of their kind is, or as if new."""
