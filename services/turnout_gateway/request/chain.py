@@ -67,9 +67,10 @@ class Chain:
         raise call.error or internal_error()
 
     async def _try_model(self, model: Model, reason: str) -> ModelCall:
-        """The call that answered. Failing that a refusal, which says more than an outage."""
+        """The call that answered. Failing that a refusal or an account's problem, before an outage."""
         trace, health = self._trace, self._providers.health.deployments
         refusals: list[Link] = []
+        unusable: Link | None = None
         for deployment in self._providers.deployments(trace.request, model, self._conversations_seed):
             was_answering = health.is_answering(deployment.id)
             call = await self._try_deployment(model, deployment, reason)
@@ -82,11 +83,14 @@ class Chain:
                 refusals.append(trace.latest)
                 if call.fault == "too_long" or len(refusals) == MOST_REFUSALS_A_MODEL:
                     break
-            elif was_answering and call.error_code in _MAY_BE_REFUSALS and not call.unusable:
+            elif call.unusable:
+                unusable = trace.latest
+            elif was_answering and call.error_code in _MAY_BE_REFUSALS:
                 self._refused.append(call)
-        if refusals:
-            trace.put_forward(refusals[-1])
-            return refusals[-1].call
+        telling = refusals[-1] if refusals else unusable
+        if telling and (refusals or call.fault == "provider"):
+            trace.put_forward(telling)
+            return telling.call
         return call
 
     async def _try_deployment(self, model: Model, deployment: Deployment, reason: str) -> ModelCall:

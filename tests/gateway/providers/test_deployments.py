@@ -189,3 +189,15 @@ def test_a_twins_answer_is_audited(start, east, west, monkeypatch, seeded):
     assert audits(gateway, 1) == {"judged": 1}
     audited = outcome(gateway, answer, lambda found: found.response and found.response.shadow).response
     assert [each.deployment for each in audited.attempts[:2]] == ["east", "west"]
+
+
+@pytest.mark.parametrize("last", ["east", "west"])
+def test_an_empty_account_is_told_rather_than_its_twins_outage(start, east, last):
+    with Provider() as dead:
+        models = twins(east, dead, **{last: {"weight": 0}})
+    error = {"error": {"message": "You exceeded your current quota", "code": "insufficient_quota"}}
+    east.script("east", Script(status=429, raw=json.dumps(error).encode()))
+    gateway = start(models=models)
+    for _ in range(3):
+        answer = gateway.chat(model="small")
+        assert (answer.status_code, "quota" in answer.json()["error"]["message"]) == (502, True)
