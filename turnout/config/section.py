@@ -63,6 +63,13 @@ def _listed(value: Any) -> Any:
     return names
 
 
+def not_a_percentage(value: Any) -> Any:
+    """Refuses `95` where a share is wanted, and says how to write it."""
+    if re.fullmatch(r"\d{1,3}(\.\d+)?", str(value)) and 1 < (percent := float(value)) <= 100:
+        raise ValueError(f"should be less than or equal to 1; for {percent:g}%, write {percent / 100:g}")
+    return value
+
+
 def _fit_for_an_application(name: str) -> str:
     if not re.fullmatch(r"\w[\w.-]{0,47}", name):
         raise ValueError(f"{name!r} should be up to 48 letters, digits, dots, dashes and underscores")
@@ -81,7 +88,7 @@ Name = Annotated[
 ApplicationName = Annotated[Name, AfterValidator(_fit_for_an_application)]
 Names = Annotated[tuple[Name, ...], BeforeValidator(_listed), Field(max_length=500)]
 """A list of names, or one name without the brackets."""
-Share = Annotated[float, Field(ge=0, le=1)]
+Share = Annotated[float, Field(ge=0, le=1), BeforeValidator(not_a_percentage)]
 BudgetUsd = Annotated[float, Field(ge=0, le=1e12)]
 BudgetPeriod = Annotated[Literal["day", "month"], BeforeValidator(lambda text: str(text).lower())]
 """A calendar day or month in UTC."""

@@ -26,12 +26,13 @@ from turnout.config.section import (
     Section,
     Share,
     SomeNames,
+    not_a_percentage,
 )
 from turnout.config.semantics import SemanticSettings
 
 MAX_APPLICATIONS = 100
 
-Floor = Annotated[float, Field(gt=0, le=1)]
+Floor = Annotated[float, Field(gt=0, le=1), BeforeValidator(not_a_percentage)]
 
 
 class RoutingSettings(Section):

@@ -1,5 +1,6 @@
 """Whose a request is, and whether it names its model: what its `model` and its API key say together."""
 
+from collections.abc import Collection, Sequence
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ from turnout.config.load import Config
 from turnout.domain.errors import Refused
 from turnout.domain.facts import Caller
 from turnout.domain.ids import DEFAULT_APPLICATION
+from turnout.domain.names import did_you_mean
 
 MAX_NAME_CHARS = 256
 """A longer name is matched against no pattern."""
@@ -26,14 +28,37 @@ def target_of(config: Config, model: str, caller: Caller) -> Target:
     name = _unaliased(config, model)
     head, colon, asked = name.partition(":")
     if head != AUTO and name not in config.catalog:
-        message = (
-            "no model has that name: ask for 'auto', 'auto:APPLICATION' or a model in /v1/models, "
-            "or set routing.aliases"
-        )
-        raise Refused(message, code="model_not_found", status=404, field="model")
+        raise unknown_model(model, usable_names(config, caller.application, caller.allowed_models))
     application = asked if head == AUTO and colon else caller.application or DEFAULT_APPLICATION
     require_own(application, caller.key_name, caller.application)
     return Target(config.application(application), None if head == AUTO else name)
+
+
+def usable_names(config: Config, own: str | None, allowed: Collection[str] | None) -> list[str]:
+    """What a key may ask for, given its application and its models. None is no limit."""
+    models = [name for name in config.catalog if allowed is None or name in allowed]
+    routed = [
+        f"{AUTO}:{name}"
+        for name, application in config.applications.items()
+        if own in (None, name) and any(model in application.models for model in models)
+    ]
+    usable = {AUTO, *routed, *models}
+    aliases = [
+        alias
+        for alias, name in config.settings.routing.aliases.items()
+        if name in usable and "*" not in alias
+    ]
+    return list(dict.fromkeys([AUTO, *(routed if config.settings.applications else ()), *models, *aliases]))
+
+
+def unknown_model(name: str, usable: Sequence[str]) -> Refused:
+    message = (
+        "no model has that name: ask for 'auto', 'auto:APPLICATION' or a model in /v1/models, "
+        "or set routing.aliases"
+    )
+    if hint := did_you_mean(name[:MAX_NAME_CHARS], usable):
+        message += f"; {hint}"
+    return Refused(message, code="model_not_found", status=404, field="model")
 
 
 def require_own(asked: str, key_name: str, own: str | None) -> None:

@@ -6,8 +6,7 @@ import msgspec
 from fastapi import Depends
 
 from turnout.config.auth import ApiKey
-from turnout.config.catalog import AUTO
-from turnout.domain.errors import Refused
+from turnout.routing.target import unknown_model, usable_names
 from turnout_gateway.web.credentials import API_KEY
 from turnout_gateway.web.parts import TheConfig
 from turnout_gateway.web.typed import typed_router
@@ -34,20 +33,7 @@ class ModelList(msgspec.Struct, frozen=True, kw_only=True):
 
 
 async def _usable_names(key: Annotated[ApiKey | None, API_KEY], config: TheConfig) -> list[str]:
-    own = key.application if key else None
-    models = [name for name in config.catalog if not key or key.models is None or name in key.models]
-    routed = [
-        f"{AUTO}:{name}"
-        for name, application in config.applications.items()
-        if own in (None, name) and any(model in application.models for model in models)
-    ]
-    usable = {AUTO, *routed, *models}
-    aliases = [
-        alias
-        for alias, name in config.settings.routing.aliases.items()
-        if name in usable and "*" not in alias
-    ]
-    return list(dict.fromkeys([AUTO, *(routed if config.settings.applications else ()), *models, *aliases]))
+    return usable_names(config, key.application, key.models) if key else usable_names(config, None, None)
 
 
 UsableNames = Annotated[list[str], Depends(_usable_names)]
@@ -66,5 +52,5 @@ async def list_models(names: UsableNames) -> ModelList:
 @router.get("/v1/models/{name:path}")
 async def get_model(name: str, names: UsableNames) -> ListedModel:
     if name not in names:
-        raise Refused("no model has that name: see /v1/models", code="model_not_found", status=404)
+        raise unknown_model(name, names)
     return ListedModel(id=name, display_name=name)

@@ -51,6 +51,8 @@ def test_the_application_is_the_models_else_the_keys_else_default(asked, of_key,
         ("auto:absent", "chat", 403, "may not use 'absent'"),
         ("claude-haiku", "batch", 403, "may not use 'chat'"),
         ("batch", None, 404, "ask for 'auto', 'auto:APPLICATION' or a model"),
+        ("Auto", None, 404, "did you mean 'auto'"),
+        ("mediun", None, 404, "did you mean 'medium'"),
         ("gpt4o-mini", None, 404, "no model has that name"),
         ("claude-" + "x" * 300, None, 404, "no model has that name"),
     ],
@@ -59,6 +61,16 @@ def test_an_unknown_application_and_anothers_are_refused_by_name(asked, of_key, 
     with pytest.raises(Refused, match=cause) as refusal:
         target_of(CONFIG, asked, Caller(application=of_key))
     assert refusal.value.status == status
+
+
+@pytest.mark.parametrize(
+    ("asked", "caller"),
+    [("mediun", Caller(allowed_models=frozenset({"small"}))), ("Auto:batch", Caller(application="chat"))],
+)
+def test_no_name_is_suggested_that_the_key_may_not_use(asked, caller):
+    with pytest.raises(Refused, match="no model has that name") as refusal:
+        target_of(CONFIG, asked, caller)
+    assert not any(name in str(refusal.value) for name in ("medium", "batch"))
 
 
 def test_a_rule_that_tests_the_application_fires_in_no_other():
