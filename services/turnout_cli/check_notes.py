@@ -11,6 +11,7 @@ from turnout.config.catalog import FEATURES
 from turnout.config.load import Config
 from turnout.config.rules import Condition, Rule
 from turnout.domain.ids import DEFAULT_APPLICATION
+from turnout.reports.page import dollars
 from turnout.routing.pins import reach_of
 from turnout.rules.in_force import lineage_of
 from turnout_cli.check_prices import price_warnings
@@ -38,7 +39,11 @@ def application_notes(config: Config, application: Application) -> ApplicationNo
         baseline=application.baseline,
         models=list(application.models),
         notes=list(_baseline_causes(application, rules)),
-        warnings=[*_warnings(application, rules), *(text for m in priced for text in price_warnings(m))],
+        warnings=[
+            *_warnings(application, rules),
+            *_cap_warnings(config, application),
+            *(text for m in priced for text in price_warnings(m)),
+        ],
     )
 
 
@@ -146,6 +151,21 @@ def _warnings(application: Application, rules: Sequence[Rule]) -> Iterator[str]:
     for rule in rules:
         if rule.pinned:
             yield from (f"The pinned rule {rule.id} {risk}." for risk in _risks(rule, application))
+
+
+def _cap_warnings(config: Config, application: Application) -> Iterator[str]:
+    if application.judge is None or audit_obstacle(application):
+        return
+    from turnout_gateway.audit.allowance import least_reserved_usd
+
+    judge, replicas = config.models[application.judge], config.settings.auth.replicas
+    least_usd = min(least_reserved_usd(model, judge) for model in application.cheaper)
+    if application.audit_budget_usd / replicas < least_usd:
+        shared = f", shared by {replicas} gateways," if replicas > 1 else ""
+        yield (
+            f"The audits' daily_budget_usd of {dollars(application.audit_budget_usd)}{shared} cannot pay for "
+            f"one audit, which must reserve about {dollars(least_usd)} or more."
+        )
 
 
 def _risks(rule: Rule, application: Application) -> Iterator[str]:

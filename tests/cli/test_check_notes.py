@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.core import LARGE, MEDIUM, SMALL, config_of
+from tests.support.core import LARGE, MEDIUM, SMALL, config_of, model
 from turnout_cli.check_notes import application_notes, notes_text
 
 WRITTEN = {"routing": {"baseline_model": "large"}}
@@ -43,6 +43,18 @@ def test_a_key_that_may_use_none_of_its_applications_models_is_named():
         "default": [],
         "batch": ["The key large may use none of the application's models, so auto gets a 403."],
     }
+
+
+@pytest.mark.parametrize(("cap_usd", "replicas", "warnings"), [(0.01, 1, 1), (0.011, 1, 0), (0.011, 2, 1)])
+def test_a_cap_that_cannot_pay_for_one_audit_is_named(cap_usd, replicas, warnings):
+    """256 tokens from small are $0.0005. The judge reads 406 for $0.0041, and writes 300 for $0.006."""
+    settings = {"audit": {"enabled": True, "daily_budget_usd": cap_usd}, "auth": {"replicas": replicas}}
+    config = config_of([model("small", 0.001), model("large", 0.01)], **settings, **WRITTEN)
+    found = notes_of(config)["default"].warnings
+    assert (
+        sum("cannot pay for one audit, which must reserve about $0.0106" in each for each in found)
+        == warnings
+    )
 
 
 def test_a_param_that_is_text_but_reads_as_a_number_is_named():

@@ -101,6 +101,8 @@ class Shadow(NamedTuple):
     baseline_estimate: int = 0
     same: int = 0
     """Of the judged pairs, those whose answers were equal."""
+    refused: int = 0
+    """Requests that the candidate refused. Each counts as a failure and as judged, and is no pair."""
 
 
 class Minute(NamedTuple):

@@ -18,7 +18,7 @@ def audit_rows(situation: Situation, response: ResponseEvent) -> Counts:
     compared = response.shadow
     pair = _qualities(compared) if compared else Shadow()
     if own.status == "error":
-        pair = pair._replace(failures=1)
+        pair = pair._replace(failures=1, refused=pair.judged)
     elif compared:
         pair = pair._replace(
             pairs=1,

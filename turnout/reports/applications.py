@@ -11,7 +11,7 @@ from turnout.domain.account_rows import Episodes, Join
 from turnout.domain.prices import NANO
 from turnout.domain.saving import saving
 from turnout.domain.tally import Counts, read
-from turnout.policy.snapshot import AuditEstimates, Estimates, Interval, QualityBasis, Snapshot
+from turnout.policy.snapshot import AuditEstimates, Estimates, Interval, QualityBasis
 from turnout.reports.page import Block, Heading, Table, dollars, percent
 from turnout.reports.period import Period
 from turnout.reports.saving import described, described_quality, savings
@@ -129,12 +129,13 @@ def _summary(application: Application, scope: Scope, accounts: Counts) -> Applic
         quality=estimates.quality,
         quality_basis=estimates.quality_basis,
         audits=estimates.audits,
-        held_back_by=_held_back_by(application, mode, shared.log(name).learned, accounts),
+        held_back_by=_held_back_by(application, mode, scope, accounts),
     )
 
 
-def _held_back_by(application: Application, mode: Mode, learned: Snapshot, accounts: Counts) -> str:
+def _held_back_by(application: Application, mode: Mode, scope: Scope, accounts: Counts) -> str:
     books, baseline = savings(accounts), application.baseline
+    learned = scope.shared.log(application.name).learned
     if mode == "baseline":
         return f"The kill switch is on, so {baseline} answers all that is not pinned."
     if application.shadow_mode.enabled:
@@ -147,14 +148,16 @@ def _held_back_by(application: Application, mode: Mode, learned: Snapshot, accou
         return "Most of its spend is on requests that name their model or are pinned, which are not routed."
     if learned.silent_until_ms is None:
         return "It has had no requests yet."
-    if learned.time_ms < learned.silent_until_ms and learned.plan.stage != "learning":
-        return "It is in its silent period, in which learning changes nothing."
-    if learned.plan.stage != "learning":
-        cause = learned.feedback_note or "no request has had a choice of models"
-        obstacle = audit_obstacle(application) if application.is_audited else None
-        return f"It cannot learn yet, because {obstacle or cause}."
-    if learned.notices:
+    is_learning = learned.plan.stage == "learning"
+    if is_learning and learned.notices:
         return f"It has retreated, because {learned.notices[0].message}."
+    if application.is_audited and (by_audits := _held_back_by_audits(application, scope, is_learning)):
+        return by_audits
+    if learned.time_ms < learned.silent_until_ms and not is_learning:
+        return "It is in its silent period, in which learning changes nothing."
+    if not is_learning:
+        cause = learned.feedback_note or "no request has had a choice of models"
+        return f"It cannot learn yet, because {cause}."
     if application.holdout_rate >= LARGE_HOLDOUT:
         return f"Its holdout gives {percent(application.holdout_rate)} of its traffic to {baseline}."
     floors = {option.floor: option.saving for option in learned.estimates.other_floors}
@@ -168,3 +171,21 @@ def _held_back_by(application: Application, mode: Mode, learned: Snapshot, accou
             f"number of calls counted, a model with a lower list price can cost more than {baseline}."
         )
     return "The evidence so far shows no further request that a cheaper model could take within the floor."
+
+
+def _held_back_by_audits(application: Application, scope: Scope, is_learning: bool) -> str | None:
+    estimates = _estimates(scope, application)
+    audits, holdup = estimates.audits, scope.audit_holdups.get(application.name)
+    if is_learning and holdup:
+        return f"Its audits are held up, because {holdup}."
+    if not is_learning and (cause := audit_obstacle(application) or holdup):
+        return f"It cannot learn yet, because {cause}."
+    if not is_learning and audits.audits and not audits.verdicts:
+        return f"It cannot learn yet, because no audit has had a verdict from the judge, {application.judge}."
+    loss_usd = estimates.cost_usd - estimates.baseline_cost_usd
+    if loss_usd > 0 and audits.cost_usd >= loss_usd / 2:
+        return (
+            f"Its saving is still negative, because its first audits cost {dollars(audits.cost_usd)}, "
+            "which routing has not yet earned back."
+        )
+    return None

@@ -10,7 +10,7 @@ from turnout.domain.account_rows import QUALITY_SCALE, Shadow, audit_spend_nano
 from turnout.domain.prices import NANO
 from turnout.domain.saving import saving
 from turnout.domain.tally import grouped
-from turnout.reports.page import Block, Heading, Table, dollars, percent
+from turnout.reports.page import Block, Heading, Table, counted, dollars, percent
 from turnout.reports.period import Period, freshness, title
 
 LEAST_JUDGED = 20
@@ -39,6 +39,8 @@ class Line(msgspec.Struct, frozen=True, kw_only=True):
     model: str
     pairs: int
     failures: int
+    unjudged: int
+    """Pairs that got no verdict."""
     cost_usd: float
     baseline_cost_usd: float
     metrics: dict[str, Means]
@@ -54,6 +56,8 @@ class AuditReport(msgspec.Struct, frozen=True, kw_only=True):
     enabled: bool
     baseline: str | None
     """None if it covers several applications."""
+    judges: dict[str, str | None]
+    """By application, as the config has them now."""
     compare_metrics: Sequence[str]
     spend_usd: float
     """On second answers and the judge."""
@@ -78,6 +82,7 @@ def audit_report(period: Period) -> AuditReport:
         as_of=period.as_of,
         enabled=any(each.is_audited for each in scope.applications),
         baseline=scope.baseline,
+        judges={each.name: each.judge for each in scope.applications},
         compare_metrics=metrics,
         spend_usd=audit_spend_nano(period.accounts) / NANO,
         models=models,
@@ -93,6 +98,7 @@ def _line(application: str, intent: str | None, model: str, row: Shadow, metrics
         model=model,
         pairs=row.pairs,
         failures=row.failures,
+        unjudged=row.pairs - (row.judged - row.refused),
         cost_usd=row.cost_nano / NANO,
         baseline_cost_usd=row.baseline_nano / NANO,
         metrics={name: means[name] for name in metrics if means},
@@ -140,6 +146,7 @@ def audit_page(report: AuditReport) -> Iterator[Block]:
         "Application",
         "Model",
         "Pairs",
+        "No verdict",
         "Failed",
         "Saving",
         *(_COLUMNS[name] for name in report.compare_metrics),
@@ -150,10 +157,19 @@ def audit_page(report: AuditReport) -> Iterator[Block]:
     yield Table(["Intent", *columns], rows)
     if "quality_score" in report.compare_metrics:
         yield (
-            "Quality runs from 0 to 1. An estimate is what the policy expected, not a measurement: "
-            "shadow mode's judge_model is not set, or it gave no verdict that could be read. "
+            "Quality runs from 0 to 1. An estimate stands in where no pair got a verdict: "
+            "it is what the policy expected, not a measurement. "
             f"From {LEAST_JUDGED} judged pairs on, the difference has a 95% interval."
         )
+    for name, judge in report.judges.items():
+        if unjudged := sum(line.unjudged for line in report.models if line.application == name):
+            cause = (
+                f"its judge, {judge}, failed, could not be read or could not be asked. "
+                "See audit.note in the status, and audits_paused in the log."
+                if judge
+                else "it has no judge. Set shadow_mode.judge_model or audit.enabled."
+            )
+            yield f"In {name}, {counted(unjudged, 'pair')} got no verdict: {cause}"
 
 
 def _cells(line: Line, metrics: Sequence[str]) -> list[str]:
@@ -162,6 +178,7 @@ def _cells(line: Line, metrics: Sequence[str]) -> list[str]:
         line.application,
         line.model,
         f"{line.pairs:,}",
+        f"{line.unjudged:,}",
         f"{line.failures:,}",
         percent(saving(line.cost_usd, line.baseline_cost_usd)),
         *figures,

@@ -24,6 +24,8 @@ CHOICE, REDUNDANCY, WAITING, CORRECTION, SWITCHING = DIMENSIONS = (
     "Cache misses from switching",
 )
 MAX_WASTES = 5
+NOTICED_WAIT_MS = 1000
+"""A shorter mean wait is priced, but is no ground for advice."""
 
 
 class _Cause(NamedTuple):
@@ -165,7 +167,11 @@ def largest_waste(period: Period, *, imputed: bool = True) -> list[Waste]:
     )
     largest = invoiced[:MAX_WASTES]
     if imputed:
-        wastes += _waits(grouped(accounts, Answers, lambda intent, model, _: (intent, model)), config.cost)
+        served = grouped(accounts, Answers, lambda intent, model, _: (intent, model))
+        slow = {
+            place: row for place, row in served.items() if row.waiting_ms >= NOTICED_WAIT_MS * row.requests
+        }
+        wastes += _waits(slow, config.cost)
         rest = [waste for waste in wastes if waste.imputed_usd and waste not in largest]
         largest += sorted(rest, key=lambda waste: -waste.imputed_usd)[:3]
     return largest

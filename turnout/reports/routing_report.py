@@ -13,7 +13,15 @@ from turnout.reports.applications import ApplicationSummary, applications_sectio
 from turnout.reports.cost_report import Waste, largest_waste, waste_section
 from turnout.reports.page import Block, Heading, Table, counted, dollars
 from turnout.reports.period import Gaps, Period, freshness, title
-from turnout.reports.saving import LEAST_RATINGS, Opportunity, Savings, opportunities, saving_section, savings
+from turnout.reports.saving import (
+    LEAST_RATINGS,
+    Opportunity,
+    Savings,
+    has_ratings_to_compare,
+    opportunities,
+    saving_section,
+    savings,
+)
 
 SHOWN_INTENTS = 3
 SHOWN_MISFITS = 10
@@ -66,7 +74,8 @@ class RoutingReport(msgspec.Struct, frozen=True, kw_only=True):
     overkill: int
     underkill: int
     misfits: list[Misfit]
-    saving_to_be_had_usd: float
+    saving_to_be_had_usd: float | None
+    """None if there are too few ratings to tell."""
     opportunities: list[Opportunity]
     largest_waste: list[Waste]
     savings: Savings
@@ -120,6 +129,7 @@ def routing_report(period: Period) -> RoutingReport:
         if row.overkill or row.underkill
     ]
     found = opportunities(period)
+    to_be_had_usd = round(sum(opportunity.saving_usd for opportunity in found), 9)
     return RoutingReport(
         application=period.scope.application,
         first_day=period.first,
@@ -130,7 +140,7 @@ def routing_report(period: Period) -> RoutingReport:
         overkill=sum(misfit.overkill for misfit in misfits),
         underkill=sum(misfit.underkill for misfit in misfits),
         misfits=sorted(misfits, key=lambda misfit: -misfit.overkill - misfit.underkill),
-        saving_to_be_had_usd=round(sum(opportunity.saving_usd for opportunity in found), 9),
+        saving_to_be_had_usd=to_be_had_usd if found or has_ratings_to_compare(period) else None,
         opportunities=found,
         largest_waste=largest_waste(period, imputed=False),
         savings=savings(accounts),
@@ -162,10 +172,17 @@ def routing_page(report: RoutingReport) -> Iterator[Block]:
             ],
         )
     yield Heading("Saving still to be had")
-    yield (
-        f"About {dollars(report.saving_to_be_had_usd)}, had each intent gone to the cheapest model whose "
-        f"mean rating on it keeps the floor. A model needs {LEAST_RATINGS} ratings on the intent to count."
-    )
+    if report.saving_to_be_had_usd is None:
+        yield (
+            f"Not known: it takes two models with {LEAST_RATINGS} ratings each on one intent. A judge's "
+            "verdicts do not count here; the shadow report has those."
+        )
+    else:
+        yield (
+            f"About {dollars(report.saving_to_be_had_usd)}, had each intent gone to the cheapest model whose "
+            f"mean rating on it keeps the floor. A model needs {LEAST_RATINGS} ratings on the intent "
+            "to count."
+        )
     yield from waste_section(report.largest_waste)
     yield from saving_section(report.baseline, report.savings, report.evidence)
     yield from applications_section(report.applications)

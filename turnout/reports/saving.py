@@ -1,5 +1,6 @@
 """What routing saved by the books, what the evidence says of it, and what more could be saved."""
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import Literal
 
@@ -102,13 +103,29 @@ def opportunities(period: Period) -> list[Opportunity]:
     return sorted(found, key=lambda opportunity: -opportunity.saving_usd)
 
 
-def _opportunities(accounts: Counts, application: Application) -> list[Opportunity]:
-    rated = grouped(accounts, Answers, lambda intent, model, _: (intent, model))
-    quality = {
+def has_ratings_to_compare(period: Period) -> bool:
+    """Whether any application has two models with enough ratings on one intent."""
+    places = Counter(
+        (each.name, intent)
+        for each in period.scope.applications
+        for intent, _ in _mean_ratings(period.by_application[each.name])
+        if intent != OTHER
+    )
+    return any(models > 1 for models in places.values())
+
+
+def _mean_ratings(accounts: Counts) -> dict[tuple[str, str], float]:
+    """By intent and model, where there are enough."""
+    return {
         place: row.quality / row.rated / QUALITY_SCALE
-        for place, row in rated.items()
+        for place, row in grouped(accounts, Answers, lambda intent, model, _: (intent, model)).items()
         if row.rated >= LEAST_RATINGS
     }
+
+
+def _opportunities(accounts: Counts, application: Application) -> list[Opportunity]:
+    rated = grouped(accounts, Answers, lambda intent, model, _: (intent, model))
+    quality = _mean_ratings(accounts)
     calls = _answers_per_episode(accounts)
     found = []
     for (intent, model, arm), row in grouped(accounts, Answers, lambda *labels: labels).items():

@@ -1,7 +1,7 @@
 """What a report covers: one application, or all of them."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from datetime import date
 from functools import cached_property
 
@@ -19,6 +19,8 @@ class Scope:
     config: Config
     shared: SharedState
     application: str | None = None
+    audit_holdups: Mapping[str, str] = field(default_factory=dict)
+    """By application: what keeps its audits from going on, which only a running gateway knows."""
 
     def __post_init__(self) -> None:
         if self.application is not None and self.application not in self._known:

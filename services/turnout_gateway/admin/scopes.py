@@ -11,8 +11,9 @@ from turnout.domain.ids import DEFAULT_APPLICATION
 from turnout.reports.period import chosen_days
 from turnout.reports.scope import Scope
 from turnout.routing.target import require_own
+from turnout_gateway.audit.auditor import Auditor
 from turnout_gateway.web.credentials import READER
-from turnout_gateway.web.parts import TheClock, TheConfig, TheShared
+from turnout_gateway.web.parts import TheClock, TheConfig, TheShared, part
 
 
 async def _one(
@@ -26,11 +27,13 @@ async def _scope(
     key: Annotated[ApiKey | None, READER],
     config: TheConfig,
     shared: TheShared,
+    auditor: Annotated[Auditor, part(Auditor)],
     application: Annotated[str | None, Query(description="Default: all, or the API key's own.")] = None,
 ) -> Scope:
     if key and application is not None:
         require_own(application, key.name, key.application)
-    return Scope(config, shared, key.application if key else application)
+    holdups = {name: cause for name, each in config.applications.items() if (cause := auditor.holdup(each))}
+    return Scope(config, shared, key.application if key else application, holdups)
 
 
 async def _chosen(

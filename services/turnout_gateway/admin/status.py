@@ -67,7 +67,7 @@ class AuditStatus(Part, frozen=True, kw_only=True):
     agreement: Interval | None
     """With users, on the answers that both have called good or bad."""
     note: str | None
-    """Why audits teach nothing, or why this replica has paused them."""
+    """Why audits teach nothing, or what holds them up on this replica."""
 
 
 class Retreat(Part, frozen=True, kw_only=True):
@@ -222,7 +222,7 @@ def _status_of(
             daily_budget_usd=application.audit_budget_usd,
             spent_today_usd=auditor.spent_today_usd(application),
             agreement=evidence.audits.agreement,
-            note=audit_obstacle(application) or auditor.pause(application),
+            note=audit_obstacle(application) or auditor.holdup(application),
         ),
         saving=evidence.saving,
         quality=evidence.quality,

@@ -6,8 +6,9 @@ import msgspec
 
 from turnout.config.model import Model
 from turnout.domain.events import Usage
+from turnout.domain.prices import JUDGE_READS_TOKENS
 from turnout_gateway.audit.track_record import TrackRecord
-from turnout_gateway.dialects.params import output_limit_tokens
+from turnout_gateway.dialects.params import answer_count, output_limit_tokens
 from turnout_gateway.dialects.request import ChatRequest
 from turnout_gateway.providers.spending import OPEN_ENDED_OUTPUT_TOKENS
 
@@ -30,7 +31,7 @@ class Allowance:
     limit_tokens: int
     full_tokens: int
     """The limit that it would have if money were no object."""
-    answers: int = 1
+    answers: int
 
     @property
     def written_tokens(self) -> int:
@@ -54,23 +55,31 @@ def for_answer(
 
     Where that would cost more than `output_usd` it is lowered, but not under twice the served answer.
     """
-    ask, api = request.ask, model.deployments[0].api
+    ask, api, answers = request.ask, model.deployments[0].api, answer_count(request.answers, model)
     read = max(ask.input_tokens, served.input_tokens)
     least = max(2 * served.output_tokens // request.answers, LEAST_ANSWER_TOKENS, record.needed_tokens)
     own = output_limit_tokens(ask.max_output_tokens, model, api)
     full = own or _open_ended_tokens(model, read, served.output_tokens)
     # `params` win over a request, and a limit under a thinking budget is refused.
     is_fixed = output_limit_tokens(None, model, api) or (own and "reasoning" in ask.requires)
-    token_usd = model.prices.output_cost_usd(Usage(output_tokens=request.answers))
+    token_usd = model.prices.output_cost_usd(Usage(output_tokens=answers))
     limit = full if is_fixed or not token_usd else min(full, max(least, int(output_usd / token_usd)))
-    return Allowance(model, record, read, limit, full, request.answers)
+    return Allowance(model, record, read, limit, full, answers)
 
 
 def for_verdict(input_tokens: int, judge: Model, record: TrackRecord) -> Allowance:
     fixed = output_limit_tokens(None, judge, judge.deployments[0].api)
     full = fixed or min(MOST_VERDICT_TOKENS, judge.max_output_tokens or MOST_VERDICT_TOKENS)
     limit = fixed or min(full, max(LEAST_VERDICT_TOKENS, record.needed_tokens))
-    return Allowance(judge, record, input_tokens, limit, full)
+    return Allowance(judge, record, input_tokens, limit, full, answer_count(1, judge))
+
+
+def least_reserved_usd(model: Model, judge: Model) -> float:
+    """For an audit of the shortest prompt that sets no limit, with `model` giving the second answer."""
+    limit = output_limit_tokens(None, model, model.deployments[0].api) or LEAST_ANSWER_TOKENS
+    second = Allowance(model, TrackRecord(), 0, limit, limit, answer_count(1, model))
+    verdict = for_verdict(JUDGE_READS_TOKENS + second.written_tokens, judge, TrackRecord())
+    return second.most_usd + verdict.most_usd
 
 
 def limited_body(request: ChatRequest, allowance: Allowance) -> bytes:

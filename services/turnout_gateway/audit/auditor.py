@@ -6,7 +6,9 @@ from turnout.config.application import Application
 from turnout.config.model import Model
 from turnout.domain.events import RequestEvent
 from turnout.domain.times import DAY_MS, moment
+from turnout.learning.auditing import WATCH_BUDGET
 from turnout.pipeline.transport import Transport
+from turnout.reports.page import dollars
 from turnout.routing.audits import audited_model
 from turnout.routing.budgets import Budget, audit_budget, budgets_of
 from turnout.routing.eligibility import ineligible
@@ -42,7 +44,7 @@ class Auditor:
         self._records: defaultdict[tuple[str, str, Purpose], TrackRecord] = defaultdict(TrackRecord)
         """By application, model and purpose. They begin afresh each day."""
         self._unaffordable: dict[str, str] = {}
-        """By application: the budget that its latest audit lacked."""
+        """By application: why its latest audit could not be paid for."""
 
     def candidate(self, application: Application, event: RequestEvent) -> str | None:
         """The model to compare with the baseline, if any. Every request asks, so it must be cheap."""
@@ -58,16 +60,30 @@ class Auditor:
         """Called as a request ends. All the work is done later, off the client's path."""
         self._tasks.spawn(self._audit(served, candidate))
 
-    def pause(self, application: Application) -> str | None:
-        """Why this gateway is leaving out audits that the policy asks for, if it is."""
+    def holdup(self, application: Application) -> str | None:
+        """The failing model or the want of money that keeps its audits from going on, if any does."""
+        if not application.is_audited:
+            return None
         now_ms = self._now_ms()
+        is_today = self._day == now_ms // DAY_MS
         for (owner, model, purpose), record in self._records.items():
-            if owner == application.name and record.is_resting(now_ms):
-                whose = f"the judge, {model}," if purpose == "judge" else model
+            if owner != application.name:
+                continue
+            whose = f"the judge, {model}," if purpose == "judge" else model
+            if record.is_resting(now_ms):
                 until = f"{moment(record.rests_until_ms):%H:%M:%S} UTC"
                 return f"calls to {whose} are paused until {until}: {record.cause}"
-        budget = self._unaffordable.get(application.name) if self._day == now_ms // DAY_MS else None
-        return budget and f"{budget} has no room for another"
+            if record.keeps_failing and is_today:
+                return f"calls to {whose} keep failing: {record.cause}"
+        if is_today and application.name in self._unaffordable:
+            return self._unaffordable[application.name]
+        budget, spent_usd = audit_budget(application), self.spent_today_usd(application)
+        if not application.shadow_mode.enabled and spent_usd >= (1 - WATCH_BUDGET) * budget.limit_usd > 0:
+            return (
+                f"{dollars(spent_usd)} of {budget} is spent, "
+                f"and the last {WATCH_BUDGET:.0%} is kept for noticing a fall in quality"
+            )
+        return None
 
     def spent_today_usd(self, application: Application) -> float:
         return self._budgets.spent_usd(audit_budget(application), self._now_ms())
@@ -112,7 +128,11 @@ class Auditor:
         pair = Pair(served, request, parts, candidate, second, judging, policy, self._providers, shared)
         if lacking := next((each for each in budgets if pair.most_usd > free_usd[each]), None):
             if not self._in_flight[application.name]:
-                self._unaffordable[application.name] = str(lacking)
+                self._unaffordable[application.name] = (
+                    f"{lacking} has no room for another audit: this gateway has "
+                    f"{dollars(max(free_usd[lacking], 0))} left for them, and one must reserve "
+                    f"{dollars(pair.most_usd)}, the most that it could cost"
+                )
             return "over_budget" if lacking.payer.kind == "audit" else f"{lacking.payer.kind}_budget"
         self._unaffordable.pop(application.name, None)
         return await self._run(pair, budgets)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+import structlog
 from msgspec.structs import replace
 
 from turnout.domain.events import Attempt, Comparison, ResponseEvent, Usage
@@ -18,6 +19,8 @@ from turnout_gateway.dialects.form import Part
 from turnout_gateway.dialects.request import ChatRequest
 from turnout_gateway.providers.calls import Providers
 from turnout_gateway.providers.upstream import ModelCall, Purpose
+
+log = structlog.get_logger()
 
 LONGEST_VERDICT_SEC = 120
 
@@ -125,7 +128,7 @@ class Pair:
         return self.second.limit_tokens != self.request.ask.max_output_tokens
 
     async def _judge(self, judging: Allowance, own: str, baselines: str, estimate: Comparison) -> Result:
-        record, now_ms = judging.record, self.providers.clock.now_ms
+        record = judging.record
         if self.shared.control.of(self.served.application.name).mode == "baseline":
             return "estimated"
         # Judges favour one position. Drawn at random, that is noise, and the learner can measure it.
@@ -141,7 +144,7 @@ class Pair:
         if scores is None:
             if call.reply.finish == "length" and judge.has_thought(call.reply):
                 record.was_cut_short(judging.limit_tokens)
-            record.failed("its verdict could not be read", now_ms())
+            self._note_failure(judging, call)
             return "estimated"
         record.succeeded()
         quality, baseline_quality = scores[::order]
@@ -173,6 +176,19 @@ class Pair:
         record, now_ms = allowance.record, self.providers.clock.now_ms()
         if call.fault == "too_long" and call.purpose == "shadow":
             return
-        record.failed(f"its last call failed with {call.error_code}", now_ms)
+        was_resting = record.is_resting(now_ms)
+        cause = (
+            "its verdict could not be read" if call.reply else f"its last call failed with {call.error_code}"
+        )
+        record.failed(cause, now_ms)
         if call.fault == "rate_limit":  # what is left of the provider's limit is the clients'
             record.rest(now_ms, call.retry_after_ms or 0)
+        if record.is_resting(now_ms) and not was_resting:
+            log.warning(
+                "audits_paused",
+                application=self.served.application.name,
+                model=allowance.model.name,
+                purpose=call.purpose,
+                cause=cause,
+                pause_sec=(record.rests_until_ms - now_ms) / 1000,
+            )

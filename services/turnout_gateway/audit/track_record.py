@@ -30,8 +30,12 @@ class TrackRecord:
 
     def failed(self, cause: str, now_ms: int) -> None:
         self.cause, self._failures, self._void_ties = cause, self._failures + 1, MOST_VOID_TIES
-        if self._failures >= FAILURES_BEFORE_REST:
+        if self.keeps_failing:
             self.rest(now_ms)
+
+    @property
+    def keeps_failing(self) -> bool:
+        return self._failures >= FAILURES_BEFORE_REST
 
     def rest(self, now_ms: int, at_least_ms: int = 0) -> None:
         """Each rest is twice the last, until a call succeeds."""

@@ -6,7 +6,7 @@ import msgspec
 
 from turnout.config.model import Api, Model
 from turnout_gateway.dialects.errors import Json
-from turnout_gateway.dialects.fields import as_object
+from turnout_gateway.dialects.fields import as_count, as_object
 
 _EFFORT = "reasoning_effort"
 _REASONING_BY_API: dict[Api, tuple[str, ...]] = {
@@ -63,6 +63,11 @@ def output_limit_tokens(asked: int | None, model: Model, api: Api) -> int | None
     if not written:
         return asked and model.output_tokens(asked)
     return max((each for each in written if isinstance(each, int) and each > 0), default=None)
+
+
+def answer_count(asked: int, model: Model) -> int:
+    """How many answers a call is billed for: the `n` in the model's `params`, else the request's."""
+    return as_count(model.params.get("n")) or asked
 
 
 def _laid_over(asked: object, param: object) -> object:

@@ -10,8 +10,7 @@ from turnout.domain.events import Usage
 from turnout.routing.budgets import Budget, Budgets
 from turnout.state.shared import SharedState
 from turnout.state.spending import Payer
-from turnout_gateway.dialects.fields import as_count
-from turnout_gateway.dialects.params import output_limit_tokens
+from turnout_gateway.dialects.params import answer_count, output_limit_tokens
 from turnout_gateway.providers.failures import TryLater
 from turnout_gateway.providers.upstream import ModelCall
 
@@ -64,9 +63,7 @@ def _cost_range(call: ModelCall) -> tuple[float, float]:
     request, ask, prices = call.request, call.request.ask, call.prices
     limit = output_limit_tokens(ask.max_output_tokens, call.model, call.deployment.api)
     output_tokens = limit or call.model.max_output_tokens or OPEN_ENDED_OUTPUT_TOKENS
-    answers = (
-        0 if request.dialect == "embeddings" else as_count(call.model.params.get("n")) or request.answers
-    )
+    answers = 0 if request.dialect == "embeddings" else answer_count(request.answers, call.model)
     prompt = Usage(input_tokens=ask.input_tokens, service_tier=call.service_tier)
     near = [above + 1 for above in prices.long_prompts if above < ask.input_tokens * UNDERCOUNT]
     longest = replace(

@@ -15,7 +15,7 @@ from tests.support.core import config_of, model
 from turnout.config.cost import CostRates
 from turnout.domain.events import Usage
 from turnout.domain.times import DAY_MS, day_of
-from turnout.policy.snapshot import Estimates, FloorOption, Interval, Snapshot
+from turnout.policy.snapshot import AuditEstimates, Estimates, FloorOption, Interval, Snapshot
 from turnout.reports.applications import summaries
 from turnout.reports.cost_report import cost_page, cost_report
 from turnout.reports.ledger import ledger, ledger_csv, ledger_page
@@ -192,9 +192,9 @@ def test_no_move_is_advised_to_a_model_that_takes_more_calls_for_a_task(calls, a
     assert advice in found.advice
 
 
-@pytest.mark.parametrize(("expected", "cause"), [(0.0, "lower list price can cost more"), (0.5, "Its floor")])
-def test_the_floor_is_blamed_only_where_a_lower_one_would_save(expected, cause):
-    day = Day(CONFIG)
+def held_back_by(expected, config=CONFIG, holdups=(), **estimates):
+    """Of an application that is learning, and expects that saving at a lower floor."""
+    day = Day(config)
     day.trace("agent", "large")
     period = day.close()
     floors = (FloorOption(floor=0.995, saving=0.0), FloorOption(floor=0.9, saving=expected))
@@ -203,10 +203,49 @@ def test_the_floor_is_blamed_only_where_a_lower_one_would_save(expected, cause):
         learned,
         version=2,
         plan=msgspec.structs.replace(learned.plan, stage="learning"),
-        estimates=Estimates(baseline="large", other_floors=floors),
+        estimates=Estimates(baseline="large", other_floors=floors, **estimates),
     )
     day.shared.read_policy("version/2", msgspec.json.encode(learned))
-    assert cause in summaries(period)[0].held_back_by
+    scope = Scope(config, day.shared, audit_holdups=dict(holdups))
+    return summaries(period._replace(scope=scope))[0].held_back_by
+
+
+@pytest.mark.parametrize(("expected", "cause"), [(0.0, "lower list price can cost more"), (0.5, "Its floor")])
+def test_the_floor_is_blamed_only_where_a_lower_one_would_save(expected, cause):
+    assert cause in held_back_by(expected)
+
+
+@pytest.mark.parametrize(
+    ("holdups", "cost_usd", "cause"),
+    [
+        ({"default": "the cap is spent"}, 1.2, "held up, because the cap is spent"),
+        ({}, 1.2, "still negative, because its first audits cost $0.3000"),
+        ({}, 0.9, "Its floor"),
+        ({}, 3.0, "Its floor"),
+    ],
+)
+def test_audits_that_are_held_up_or_not_yet_earned_back_come_before_the_floor(holdups, cost_usd, cause):
+    config = config_of([model("small", 0.001), model("large", 0.01)], audit={"enabled": True})
+    audits = AuditEstimates(audits=200, verdicts=200, cost_usd=0.3)
+    assert cause in held_back_by(0.5, config, holdups, cost_usd=cost_usd, baseline_cost_usd=1, audits=audits)
+
+
+@pytest.mark.parametrize(("ratings", "figure", "said"), [(29, None, "Not known"), (30, 0, "About $0.00")])
+def test_no_saving_to_be_had_is_given_without_two_rated_models(ratings, figure, said):
+    day = Day(CONFIG)
+    for _ in range(ratings):
+        day.trace("faq", "large", feedback={"quality_score": 5})
+        day.trace("faq", "small", feedback={"quality_score": 3})
+    report = routing_report(day.close())
+    assert report.saving_to_be_had_usd == figure
+    assert said in plain_text(routing_page(report))
+
+
+def test_a_faster_model_is_advised_only_for_a_wait_that_is_noticed():
+    day = Day(CONFIG)
+    day.trace("quick", "small", waited=(6, None))
+    day.trace("slow", "small", waited=(4000, None))
+    assert [waste.intent for waste in cost_report(day.close()).largest_waste] == ["slow"]
 
 
 def test_the_ledger_adds_up_by_key_and_model_with_its_gap(day):

@@ -1,9 +1,11 @@
 """Audits beside live routing. Which requests are audited is the policy's choice, so here it asks for all."""
 
+import re
 import time
 from itertools import count
 
 import pytest
+from structlog.testing import capture_logs
 
 from tests.support.audits import audits, judging, shown_to_judge
 from tests.support.billing import change, model_of, read, report
@@ -193,6 +195,20 @@ def test_a_candidates_failure_is_evidence_only_if_a_client_would_have_suffered(
     assert (found.quality if found and found.judged else None) == quality
 
 
+def test_a_refusal_does_not_hide_a_pair_that_got_no_verdict(app, provider):
+    provider.script("judge", Script(status=500))
+    app.answer_of("large")
+    provider.script("small", only_in_audits(Script(status=400, message="No.")))
+    app.answer_of("large")
+
+    def counts():
+        lines = report(app.gateway, "shadow", application=app.name)["models"]
+        return lines and lines[0]["failures"] and lines[0]
+
+    line = eventually(counts)
+    assert line["unjudged"] == line["pairs"] > 0
+
+
 def test_a_baseline_that_the_audits_own_limit_cuts_off_does_not_lose_by_it(app, provider):
     provider.script("large", only_in_audits(Script(text="", finish="length"), "Long."))
     assert app.response(app.answer_of("small")).shadow is None
@@ -220,18 +236,24 @@ def test_a_failing_judge_pauses_audits_until_it_is_back_and_harms_no_client(
     app, provider, running, script, cause
 ):
     provider.script("judge", script)
-    for done in range(1, 9):
-        app.chat(f"Question {done}")
-        results = app.audits(done)
+    with capture_logs() as logged:
+        for done in range(1, 9):
+            app.chat(f"Question {done}")
+            results = app.audits(done)
+    (pause,) = [line for line in logged if line["event"] == "audits_paused"]
+    assert (pause["log_level"], pause["model"], pause["pause_sec"]) == ("warning", "judge", 15)
+    assert cause in pause["cause"]
     assert results == {"estimated": 5, "paused": 3}
     assert sum(map(is_audit, provider.received)) == 2 * 5
     status = app.status()
     assert "the judge, judge, are paused" in status["audit"]["note"]
     assert cause in status["audit"]["note"]
     assert status["models"]["judge"]["errors"] == 0
+    eventually(lambda: cause in read(app.gateway, "applications", application=app.name)[0]["held_back_by"])
 
     provider.script("judge", judging(SCORES))
     running[2].ahead_sec += 16
+    assert "the judge, judge, keep failing" in app.status()["audit"]["note"]
     app.chat("Once more")
     assert (app.audits(9)["judged"], app.status()["audit"]["note"]) == (1, None)
 
@@ -321,14 +343,36 @@ def test_the_cap_holds_with_many_audits_in_flight_on_a_model_that_writes_all_it_
             for _ in range(10):
                 gateway.chat(f"Question {(done := next(asked))}", key=KEY)
             audits(gateway, done)
-            return gateway.status()["audit"]["note"]
+            note = gateway.status()["audit"]["note"] or ""
+            return "($0.03 a day) has no room" in note and note
 
-        assert "($0.03 a day) has no room" in eventually(burst)
+        note = eventually(burst)
+        left_usd, reserved_usd = map(float, re.search(r"\$(\S+) left.* reserve \$(\S+),", note).groups())
+        assert left_usd <= reserved_usd
         spent_usd = float(
             sum(PRICES[call.model].of(call.billed) for call in filter(is_audit, provider.received))
         )
         assert 0.015 < spent_usd <= 0.03
         assert gateway.metric("router_audit_budget_remaining_usd") == pytest.approx(0.03 - spent_usd)
+
+
+def test_the_cap_is_named_once_only_the_part_for_noticing_a_fall_is_left(tmp_path, provider):
+    provider.script("judge", judging(SCORES, usage=Tokens(input=75_000, output=0)))  # $0.75
+    settings = SETTINGS | {"audit": {"enabled": True, "judge_model": "judge", "daily_budget_usd": 1}}
+    with in_thread(tmp_path, models_at(provider), settings) as gateway:
+        gateway.chat(key=KEY)
+        audits(gateway, 1)
+        assert "($1 a day) is spent, and the last 30% is kept" in gateway.status()["audit"]["note"]
+
+
+@pytest.mark.parametrize("name", ["small", "judge"])
+def test_each_of_the_answers_that_a_models_params_ask_for_is_reserved(tmp_path, provider, name):
+    """100 answers of 256 tokens or more cost over $0.05 on either, and one audit without them $0.01."""
+    models = [each | {"params": {"n": 100}} if each["name"] == name else each for each in models_at(provider)]
+    settings = SETTINGS | {"audit": {"enabled": True, "judge_model": "judge", "daily_budget_usd": 0.05}}
+    with in_thread(tmp_path, models, settings | {"rule_engine": {"cold_start_mode": "baseline"}}) as gateway:
+        assert model_of(gateway.chat(key=KEY)) == "large"
+        assert audits(gateway, 1) == {"over_budget": 1}
 
 
 def test_the_status_speaks_for_the_application_in_use_and_says_why_it_can_learn_nothing(tmp_path, provider):

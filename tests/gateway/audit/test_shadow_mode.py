@@ -85,9 +85,9 @@ def test_quality_that_was_not_judged_is_marked_as_an_estimate(tmp_path, provider
         ((name, quality),) = report(gateway, pairs=1)["intents"][0]["metrics"].items()
     assert (name, quality["estimated"], quality["judged"]) == ("quality_score", True, 0)
     command = [sys.executable, "-m", "turnout_cli", "report", "shadow", "--config", str(gateway.config_path)]
-    assert (
-        "is not set, or it gave no verdict" in subprocess.run(command, capture_output=True, text=True).stdout
-    )
+    page = subprocess.run(command, capture_output=True, text=True).stdout
+    assert "(estimate)" in page
+    assert f"1 pair got no verdict: {'its judge, judge, failed' if judge else 'it has no judge'}" in page
 
 
 def test_a_failed_shadow_call_is_a_failure_and_no_grade(tmp_path, provider):
