@@ -24,6 +24,8 @@ LEAST_CASES = 30
 """Of ratings or episodes, below which there is not enough evidence."""
 UNDECIDED_MARGIN = 0.02
 """A saving whose interval holds 0 is given only if it is this narrow."""
+CHOSEN_BY_VERDICTS = 0.2
+"""How much wider a judged interval is. The same verdicts chose what moved, and when to stop auditing it."""
 HALF_WIDTH = 2.2
 """In standard errors. Costs are skewed and samples small, so 1.96 would cover less often than 95%."""
 
@@ -92,8 +94,9 @@ def _quality_kept(judging: Judging, *, rated: bool, judged: bool) -> Interval:
     gaps = gaps_of(tables, live.joined(verdicts))
     whole = float(episodes.sum(1) @ levels(tables, gaps.mean, live=rated))
     change, noise = float((episodes * gaps.mean).sum()) / whole, float(gaps.sd_of(episodes)) / whole
-    doubts = ratings.stretch.sd / ratings.stretch.mean, FIDELITY_SD / FIDELITY
-    doubt = float(np.average(doubts, weights=(live.precision.sum() + 1e-9, verdicts.precision.sum())))
+    by_judge = float(verdicts.precision.sum() / (live.precision.sum() + verdicts.precision.sum() + 1e-9))
+    doubt = (1 - by_judge) * ratings.stretch.sd / ratings.stretch.mean + by_judge * FIDELITY_SD / FIDELITY
+    noise *= 1 + by_judge * CHOSEN_BY_VERDICTS
     return _around(1 + change, math.hypot(noise, noise * doubt, change * doubt))
 
 
