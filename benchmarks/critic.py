@@ -2,6 +2,7 @@
 
 python benchmarks/critic.py simulated [--seeds 3]
 python benchmarks/critic.py recorded DATA_FOLDER [--seeds 3] [--feedback-rate 0.2] [--audit] [--no-intent]
+python benchmarks/critic.py audited DATA_FOLDER [--seeds 3] [--no-intent]
 
 DATA_FOLDER holds one folder a set, each with `dev.jsonl.gz` (graded outcomes) and `models.yaml`.
 """
@@ -25,7 +26,7 @@ from turnout.state.control import fold
 from turnout.state.critic_runs import Verdict
 from turnout_critic.review import review
 from turnout_lab.replay.audits import JUDGE_ERROR, RecordedJudge
-from turnout_lab.replay.loop import Loop
+from turnout_lab.replay.loop import Loop, with_settings
 from turnout_lab.replay.run import Player, Score, for_replay, score
 
 RUNS = 3
@@ -91,6 +92,23 @@ def play(
     return Run(score(served[RUNS * quarter :], application), verdicts)
 
 
+def print_audited(folder: Path, given: argparse.Namespace) -> None:
+    """One run of the critic after shadow mode has audited every row once, with no feedback."""
+    rows, baseline, gates = read_rows(folder / "dev.jsonl.gz"), BASELINES[folder.name], []
+    config = config_of(Document.read(folder / "models.yaml"), baseline, given.quality_floor)
+    config = for_replay(config, DEFAULT_APPLICATION, audits=True)
+    config = with_settings(config, shadow_mode={"enabled": True, "sample_rate": 1.0})
+    for seed in range(given.seeds):
+        loop = CriticLoop(config, seed)
+        judge = RecordedJudge([row.outcomes[baseline].quality for row in rows], JUDGE_ERROR, seed)
+        player = Player(loop, DEFAULT_APPLICATION, seed, 0, judge, with_intent=not given.no_intent)
+        for row in random.Random(seed).sample(rows, len(rows)):
+            player.serve(row)
+        verdict = loop.criticise()
+        gates.append(f"{verdict.result} at {verdict.gate.score:.1f}, {verdict.gate.contrast_score:.1f}")
+    print(f"| {folder.name} | {len(rows):,} | {'; '.join(gates)} |", flush=True)
+
+
 def simulated_rows(world: str, seed: int, count: int) -> list[GradedRow]:
     """One intent and one length, of which 30% are disputes. Only their words tell them from orders."""
     chance, rows = random.Random(f"world {seed}"), []
@@ -141,7 +159,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("traffic", choices=["simulated", "recorded"])
+    parser.add_argument("traffic", choices=["simulated", "recorded", "audited"])
     parser.add_argument("folder", type=Path, nargs="?")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--requests", type=int, default=24_000, help="in a simulation")
@@ -150,8 +168,12 @@ def main() -> None:
     parser.add_argument("--no-intent", action="store_true")
     parser.add_argument("--quality-floor", type=float, default=0.98)
     given = parser.parse_args()
-    if given.traffic == "recorded" and given.folder is None:
+    if given.traffic != "simulated" and given.folder is None:
         parser.error("recorded traffic needs its folder")
+    if given.traffic == "audited":
+        for name in BASELINES:
+            print_audited(given.folder / name, given)
+        return
     print("| Traffic | Runs adopted | Mean scores | Without the critic | With it |\n|---|---|---|---|---|")
     for name in WORLDS if given.traffic == "simulated" else BASELINES:
         without, with_critic = [], []
