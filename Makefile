@@ -8,8 +8,9 @@ PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constr
 demo: .venv/installed
 	$(BIN)/turnout demo $(ARGS)
 
+# Many tests wait on servers, so three processes keep even two cores busy.
 test: .venv/installed-for-tests
-	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
+	$(BIN)/python -m pytest --numprocesses 3 --dist loadfile $(ARGS)
 
 # This adds every client in docs/clients.md, and runs its recipe. It needs npm, curl and jq.
 test-clients: .venv/installed-clients

@@ -11,3 +11,6 @@ os.environ.update(
     CLOUDSDK_CONFIG=os.devnull,
     AZURE_TOKEN_CREDENTIALS="EnvironmentCredential",
 )
+
+# Tests run side by side, so numpy's own threads would only spin against each other.
+os.environ["OMP_NUM_THREADS"] = "1"

@@ -197,9 +197,9 @@ def route(gateway, *turns, headers=None):
 
 
 def assert_is_the_early_policy(chances, past):
-    """It knew no intent yet. It follows the rule, and elsewhere a tenth explores outside the holdout."""
+    """It follows the rule. If it was made before any plan, a tenth of the routed rest explores."""
     cold = dict.fromkeys(("easy", "hard", "contracts"), 0.1 * 0.9)
-    assert chances == pytest.approx(past.early_chances | cold, abs=0.02)
+    assert chances in [pytest.approx(past.early_chances | shares, abs=0.02) for shares in ({}, cold)]
 
 
 def chances_of_small(gateway):

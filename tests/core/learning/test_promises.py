@@ -18,6 +18,7 @@ from benchmarks.simulations import (
 from benchmarks.world import Task, World, raters
 from benchmarks.worlds import TOOLS, WORLDS
 
+pytestmark = pytest.mark.usefixtures("without_other_floors")
 runs_in = cache(runs_in_world)
 
 

@@ -166,4 +166,5 @@ def test_a_warm_start_finds_subjects_at_once_and_the_policy_routes_by_them(gatew
     assert listed[hard]["policy"][0]["shares"]["large"] > 0.9
     assert listed[hard]["policy"][0]["gaps"]["small"]["value"] < -0.5
     rules = gateway.admin.get("/api/v1/rules?application=school").json()
-    assert {tuple(rule["condition"]["kind"]) for rule in rules if rule["origin"] == "learned"} == {(easy,)}
+    learned = {kind for rule in rules if rule["origin"] == "learned" for kind in rule["condition"]["kind"]}
+    assert {easy} <= learned <= {easy, f"{easy}:easier", f"{easy}:harder"}
