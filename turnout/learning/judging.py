@@ -78,7 +78,7 @@ class Judging:
 
     @cached_property
     def steps(self) -> Floats:
-        """By cell: a task's calls. A verdict is on one step, and a task may fail at any."""
+        """By cell: a task's calls. An audit is of one step, and a task may fail at any."""
         tables = self.tables
         with_tools = np.array([bool(tools_of(part)) for _, part in tables.cells])
         requests, episodes = (
@@ -109,7 +109,7 @@ class Judging:
     def _of_episodes(self) -> Observed:
         rows = self.tables.pairs
         audited = rows.audits / (rows.pairs + 1e-12)
-        shown = (1 - audited * (1 - self.fidelity)).clip(1e-3) / self.steps[:, None]
+        shown = (1 - audited * (1 - self.fidelity / self.steps[:, None])).clip(1e-3)
         return Observed(
             (self.verdicts.gap - audited * self._for_length) / shown, self.verdicts.precision * shown**2
         )
