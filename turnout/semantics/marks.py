@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from turnout.domain.facts import Ask
+from turnout.semantics.hashing import BASE, FIRST_WIDE, MIX, powers
 
 Marks = NDArray[np.uint32]
 
@@ -25,11 +26,8 @@ MESSAGE_CHARS = (1536, 768)
 MAX_TOOLS = 256
 
 _SOURCE_SHIFT = 30
-_BASE, _MIX = np.uint32(0x01000193), np.uint32(0x9E3779B1)
 _LONGEST = 2 * sum(SYSTEM_CHARS) + 4  # a letter's lower case may be two
-_POWERS = np.cumprod(np.full(_LONGEST, _BASE), dtype=np.uint32)
-_INVERSE_POWERS = np.cumprod(np.full(_LONGEST, pow(int(_BASE), -1, 2**32)), dtype=np.uint32)
-_FIRST_WIDE = 0x2E80
+_POWERS, _INVERSE_POWERS = powers(_LONGEST)
 _EDGE = np.ones(2, dtype=np.uint32)
 _LABEL_MARKS = np.arange(1, 2 * PASSAGE, 2, dtype=np.uint32)
 _LABEL_WORDS = 3
@@ -109,12 +107,12 @@ class Marker:
         if not len(words):
             return _EDGE[:0]
         words = np.concatenate([_EDGE, words ^ words >> 15, _EDGE])
-        runs = (words[:-2] * _MIX + words[1:-1]) * _BASE + words[2:]
+        runs = (words[:-2] * MIX + words[1:-1]) * BASE + words[2:]
         if label := (_SYSTEM_LABEL if source is Source.SYSTEM else _MESSAGE_LABEL).match(text):
             length = int(starts.searchsorted(label.end()))
             if length >= (1 if label.lastindex else _LABEL_WORDS):
-                runs = np.concatenate([runs[:length].sum(dtype=np.uint32) + _LABEL_MARKS * _BASE, runs])
-        return _from(source, runs * _MIX)
+                runs = np.concatenate([runs[:length].sum(dtype=np.uint32) + _LABEL_MARKS * BASE, runs])
+        return _from(source, runs * MIX)
 
     def _words(self, text: str) -> tuple[Marks, NDArray[np.intp]]:
         """The hash of each word, and where it starts. A Chinese character is a word."""
@@ -123,7 +121,7 @@ class Marker:
         is_letter = letters != 0
         begins = is_letter[1:] > is_letter[:-1]
         if not text.isascii():
-            wide = points >= _FIRST_WIDE
+            wide = points >= FIRST_WIDE
             begins |= is_letter[1:] & (wide[1:] | wide[:-1])
         starts = begins.nonzero()[0]
         letters *= _POWERS[: len(letters)]

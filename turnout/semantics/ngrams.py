@@ -7,24 +7,18 @@ import string
 import unicodedata
 
 import numpy as np
-from numpy.typing import NDArray
 
 from turnout.semantics.encoder import COLUMN_BITS, Encoded
+from turnout.semantics.hashing import BASE, FIRST_WIDE, MIX, Hashes, powers
 from turnout.semantics.text import EXCERPT_CHARS, body_span
 
-Hashes = NDArray[np.uint32]
-
 _MAX_CHARS = EXCERPT_CHARS + 8
-_BASE = np.uint32(0x01000193)
-_MIX = np.uint32(0x9E3779B1)
 _SHIFT = np.uint32(31 - COLUMN_BITS)
 _ONE = np.uint32(1)
 _SPACE = np.uint32(ord(" "))
 _DIGIT = np.uint32(ord("0"))
-_FIRST_WIDE = 0x2E80
 _BODY_WEIGHT = np.array([0.3, 1.0], dtype=np.float32)
-_POWERS = np.cumprod(np.full(_MAX_CHARS + 2, _BASE), dtype=np.uint32)
-_INVERSE_POWERS = np.cumprod(np.full(_MAX_CHARS + 2, pow(int(_BASE), -1, 2**32)), dtype=np.uint32)
+_POWERS, _INVERSE_POWERS = powers(_MAX_CHARS + 2)
 
 
 def _letter_table() -> Hashes:
@@ -53,7 +47,7 @@ class HashedNgrams:
 
         hashes, flags = _grams(points, in_instruction, plain=text.isascii())
         # The flag rides in the lowest bit, so the last of a sorted run says if any was in the instruction.
-        keys = (hashes * _MIX) >> _SHIFT & ~_ONE | flags
+        keys = (hashes * MIX) >> _SHIFT & ~_ONE | flags
         keys.sort()
         columns = keys >> _ONE
         is_last = np.ones(len(keys), dtype=np.bool_)
@@ -75,13 +69,13 @@ def _grams(points: Hashes, flags: Hashes, *, plain: bool) -> tuple[Hashes, Hashe
     kept = np.ones(len(letters), dtype=np.bool_)
     kept[1:] = (letters[1:] > _DIGIT) | (letters[1:] != letters[:-1])
     letters, flags = letters[kept], flags[kept]
-    pairs = letters[:-1] * _BASE + letters[1:]
-    triples = pairs[:-1] * _BASE + letters[2:]
-    fours = triples[:-1] * _BASE + letters[3:]
+    pairs = letters[:-1] * BASE + letters[1:]
+    triples = pairs[:-1] * BASE + letters[2:]
+    fours = triples[:-1] * BASE + letters[3:]
     in_word = letters[1:-1] != _SPACE
     if not plain:
         # One or two Chinese characters make a word, so longer runs of them seldom recur.
-        wide = letters >= _FIRST_WIDE
+        wide = letters >= FIRST_WIDE
         wide_pair = wide[1:] | wide[:-1]
         parts += [(letters[wide], flags[wide]), (pairs[wide_pair], flags[1:][wide_pair])]
         in_word &= ~(wide_pair[1:] | wide_pair[:-1])
@@ -92,6 +86,6 @@ def _grams(points: Hashes, flags: Hashes, *, plain: bool) -> tuple[Hashes, Hashe
     sums = (letters * _POWERS[: len(letters)]).cumsum(dtype=np.uint32).take(gaps)
     words = (sums[1:] - sums[:-1]) * _INVERSE_POWERS.take(gaps[:-1])
     word_flags = flags.take(gaps[:-1])
-    parts += [(words, word_flags), (words[:-1] * _MIX + words[1:], word_flags[1:])]
+    parts += [(words, word_flags), (words[:-1] * MIX + words[1:], word_flags[1:])]
     hashes, places = zip(*parts, strict=True)
     return np.concatenate(hashes), np.concatenate(places)
