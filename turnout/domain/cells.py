@@ -51,13 +51,17 @@ UNSEEN, UNSEEN_PART = Kind(""), "/8//"
 def part_of(situation: Situation) -> str:
     """Such as `t/11//+`: with tools or not, doublings of the prompt and of a rule's message, and the lean."""
     length = situation.prompt_chars.bit_length() if situation.suggested_by == "rule" else ""
-    lean = ("+" if situation.lean > 0 else "-") * bisect(LEAN_STEPS, abs(situation.lean))
-    return f"{TOOLS * situation.tools}/{situation.input_tokens.bit_length()}/{length}/{lean}"
+    return f"{TOOLS * situation.tools}/{situation.input_tokens.bit_length()}/{length}/{_lean_of(situation)}"
+
+
+def _lean_of(situation: Situation) -> str:
+    """The end of its part."""
+    return ("+" if situation.lean > 0 else "-") * bisect(LEAN_STEPS, abs(situation.lean))
 
 
 def side_of(situation: Situation) -> str:
     """`harder` or `easier` if its words say that cheaper models do worse or better than usual."""
-    return side_of_part(part_of(situation))
+    return side_of_part(_lean_of(situation))
 
 
 def side_of_part(part: str) -> str:
